@@ -16,8 +16,8 @@ from workloads import (
     write_peer_work,
 )
 
+from dropexp.core.system_resources import count_usable_cores
 from dropexp.runner.provenance import get_software_versions
-from dropexp.system_resources import count_usable_cores
 
 REPEAT_COUNT = 3
 SWEEP = MISSION | {"test_size": 0}

@@ -23,7 +23,7 @@ from dropexp.analysis.intervals import (
     apply_holm_correction,
     estimate_paired_difference,
 )
-from dropexp.system_resources import count_usable_cores
+from dropexp.core.system_resources import count_usable_cores
 
 RELEASE = "1d33f79"
 ONE_CONDITION = MISSION | {"sweep": {}}

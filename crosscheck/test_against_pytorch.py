@@ -11,11 +11,11 @@ import pytest
 import torch
 from torch import nn
 
-from dropexp.backends.mlp import MlpBackend
+from dropexp.core.records import RunSpec
 from dropexp.data.dataset import Dataset
 from dropexp.data.splits import prepare_splits
-from dropexp.records import RunSpec
-from dropexp.regularizers.dropout import DropoutLayer
+from dropexp.mlp.backend import MlpBackend
+from dropexp.mlp.regularizers.dropout import DropoutLayer
 
 CASES = [
     {},

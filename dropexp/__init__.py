@@ -5,15 +5,15 @@
 >>> results.plot()
 """
 
-from dropexp.errors import InputError
-from dropexp.version import VERSION as __version__
+from dropexp.core.errors import InputError
+from dropexp.core.version import VERSION as __version__
 
 # Lazy, so that workers and `--help` do not import the whole package.
 lazy from dropexp.api import import_runs, load, merge, run
 lazy from dropexp.backends.context import Context
-lazy from dropexp.nn.layers import Layer, Parameter
-lazy from dropexp.regularizers.base import Regularizer
-lazy from dropexp.regularizers.dropout import DropoutLayer
+lazy from dropexp.mlp.nn.layers import Layer, Parameter
+lazy from dropexp.mlp.regularizers.base import Regularizer
+lazy from dropexp.mlp.regularizers.dropout import DropoutLayer
 lazy from dropexp.results import Results
 
 __all__ = [

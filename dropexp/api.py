@@ -8,13 +8,14 @@ from typing import Any, cast
 lazy import pandas as pd
 
 from dropexp.analysis.summary import summarize_runs
-from dropexp.backends.gradcheck import compute_gradient_errors
-from dropexp.backends.mlp import MlpBackend
-from dropexp.code.bundles import import_temporarily
-from dropexp.console import ProgressCallback, configure_output, logger
+from dropexp.backends.code.bundles import import_temporarily
+from dropexp.core.console import ProgressCallback, configure_output, logger
+from dropexp.core.errors import InputError, StudyNotRunError
+from dropexp.core.records import RunSpec, StudyKind
+from dropexp.core.text import format_count, format_path
 from dropexp.data.splits import prepare_splits
-from dropexp.errors import InputError, StudyNotRunError
-from dropexp.records import RunSpec, StudyKind
+from dropexp.mlp.backend import MlpBackend
+from dropexp.mlp.gradcheck import compute_gradient_errors
 from dropexp.report.records import render_csv_tables
 from dropexp.results import Results, read_results
 from dropexp.runner.tasks import RunOptions
@@ -23,10 +24,9 @@ from dropexp.store.studies import StudyStore, find_last_study, find_study
 from dropexp.study.definition import parse_metric, parse_name, validate_name
 from dropexp.study.document import Config, load_document
 from dropexp.study.paths import get_portable_name
-from dropexp.text import format_count, format_path
-from dropexp.workflow import execute_study, parse_document, prepare_run, prepare_study
-lazy from dropexp.importing.columns import read_run_table
-lazy from dropexp.importing.studies import build_plan, group_rows, write_runs
+from dropexp.workflows.run import execute_study, parse_document, prepare_run, prepare_study
+lazy from dropexp.workflows.importing.columns import read_run_table
+lazy from dropexp.workflows.importing.studies import build_plan, group_rows, write_runs
 
 
 def run(

@@ -11,25 +11,25 @@ lazy import pandas as pd
 from dropexp.analysis.checks import Check
 from dropexp.analysis.summary import Summary, summarize_runs
 from dropexp.analysis.views import change_baseline, filter_summary
-from dropexp.console import logger
-from dropexp.errors import InputError, suggest_name
-from dropexp.files import prepare_output, write_atomically, write_output
+from dropexp.core.console import logger
+from dropexp.core.errors import InputError, suggest_name
+from dropexp.core.files import prepare_output, write_atomically, write_output
 from dropexp.report import findings, notes, records
 from dropexp.report.content import Report
 from dropexp.report.formats import FORMATS
 from dropexp.report.tables import resolve_column_names
 from dropexp.report.terminal import render_brief
-from dropexp.staleness import CurrentConfig, restore_schema
 from dropexp.store.outputs import check_output_path
 from dropexp.store.studies import StudyStore
 from dropexp.study.paths import make_portable
 from dropexp.study.values import parse_where
 from dropexp.study.yaml_loader import convert_python
-lazy from dropexp.prediction.ensemble import iterate_predictions, write_csv
+from dropexp.workflows.staleness import CurrentConfig, restore_schema
 lazy from dropexp.report import figures, html
 lazy from dropexp.report.exports.mlflow import export_mlflow
 lazy from dropexp.report.exports.tensorboard import export_tensorboard
 lazy from dropexp.report.figures.canvas import Plot
+lazy from dropexp.workflows.prediction.ensemble import iterate_predictions, write_csv
 
 
 class Results:

@@ -10,13 +10,13 @@ import numpy as np
 import yaml
 from typer.testing import CliRunner
 
-from dropexp.backends.mlp import MlpBackend
 from dropexp.cli import app
+from dropexp.core.records import RunSpec
 from dropexp.data.dataset import Dataset
 from dropexp.data.splits import prepare_splits
-from dropexp.records import RunSpec
+from dropexp.mlp.backend import MlpBackend
 from dropexp.study.document import load_document
-from dropexp.workflow import parse_document
+from dropexp.workflows.run import parse_document
 
 REPOSITORY = Path(__file__).parent.parent
 SMALL = {"dataset": "blobs.npz", "hidden": [8], "epochs": 3, "seeds": 2}

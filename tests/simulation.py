@@ -8,8 +8,8 @@ import numpy as np
 from helpers import make_settings
 
 from dropexp.analysis.summary import summarize_runs
-from dropexp.records import HELD_OUT_DTYPE, RunStatus
-from dropexp.settings import Role
+from dropexp.core.records import HELD_OUT_DTYPE, RunStatus
+from dropexp.core.settings import Role
 from dropexp.store.runs import Run
 from dropexp.study.plan import Condition, Declaration, Plan, Point
 

@@ -131,7 +131,7 @@ def test_script_needs_no_main_guard():
     [
         ("dropexp.cli", {"numpy", "rich"}),
         (
-            "dropexp.runner.worker, dropexp.backends.mlp",
+            "dropexp.runner.worker, dropexp.mlp.backend",
             {"pandas", "matplotlib", "scipy", "pydantic"},
         ),
         ("dropexp.api", {"pandas", "matplotlib", "distributed"}),

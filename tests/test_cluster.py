@@ -104,7 +104,7 @@ def test_paused_worker_does_not_stall_studies_with_or_without_user_code(cluster)
 def test_worker_with_another_version_is_refused(cluster, tmp_path):
     address, add_workers = cluster
     shutil.copytree(REPOSITORY / "dropexp", "other/dropexp")
-    Path("other/dropexp/version.py").write_text('VERSION = "0.0.1"\nTRAINING_VERSION = 1\n')
+    Path("other/dropexp/core/version.py").write_text('VERSION = "0.0.1"\nTRAINING_VERSION = 1\n')
     add_workers(1, PYTHONPATH=str(tmp_path / "other"))
     assert "has 0.0.1" in wait_for_exit(
         start_cli("run", write_study(), "--scheduler", address), status=2

@@ -25,7 +25,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dropexp
-from dropexp.files import hold_lock, write_atomically
+from dropexp.core.files import hold_lock, write_atomically
 from dropexp.store.schemas import RunRecord, read_record, serialize_record
 
 EXPECT = [{"metric": "val_acc", "at_least": 0}]
@@ -202,7 +202,7 @@ def test_waiting_names_the_lock_file(monkeypatch):
         with hold_lock(lock, "Waiting."):
             pass
 
-    monkeypatch.setattr("dropexp.files.logger.info", waiting.append)
+    monkeypatch.setattr("dropexp.core.files.logger.info", waiting.append)
     with ThreadPoolExecutor() as pool, hold_lock(lock, ""):
         pool.submit(acquire_lock)
         assert "a.lock" in wait_until(lambda: waiting)[0]

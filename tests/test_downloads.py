@@ -17,10 +17,10 @@ import pytest
 from helpers import find_free_port
 from test_named_data import ARCHIVE, CIFAR, assert_is_cifar, build_archive, make_cifar_files
 
+from dropexp.core.errors import InputError
 from dropexp.data import download
 from dropexp.data.cache import get_data_directory
 from dropexp.data.named import fetch_dataset, load_named
-from dropexp.errors import InputError
 
 CONTENT = build_archive(make_cifar_files("bin"))
 HALF = len(CONTENT) // 2

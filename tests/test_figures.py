@@ -8,7 +8,7 @@ import pytest
 from helpers import list_run_directories, make_blobs, run_cli, write_study
 
 import dropexp
-from dropexp.records import RunStatus
+from dropexp.core.records import RunStatus
 from dropexp.report.figures import KINDS
 from dropexp.store.schemas import RunRecord, read_record, serialize_record
 from dropexp.store.studies import FIGURE_KINDS

@@ -12,10 +12,10 @@ import yaml
 from helpers import REPOSITORY, SCHEMA, read_csv, run_cli
 
 import dropexp
-from dropexp.analysis.rows import Verdict
+from dropexp.analysis.conditions import Verdict
 from dropexp.cli import app
+from dropexp.core.settings import STUDY_KEYS
 from dropexp.report.figures import KINDS
-from dropexp.settings import STUDY_KEYS
 
 DOCS = REPOSITORY / "docs"
 # The tests have no CIFAR-10, and too little time for 30 seeds.

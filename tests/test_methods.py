@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 
 import dropexp
 from dropexp.report.notes import describe_tuning
-from dropexp.workflow import prepare_study
+from dropexp.workflows.run import prepare_study
 
 METHODS = {
     "none": {},

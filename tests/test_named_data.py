@@ -17,10 +17,10 @@ from helpers import (
     write_study,
 )
 
+from dropexp.core.errors import InputError
 from dropexp.data import sources
 from dropexp.data.cache import get_data_directory
 from dropexp.data.named import fetch_dataset, load_named
-from dropexp.errors import InputError
 
 PLANES = np.random.default_rng(0).integers(0, 256, (60, 3072), np.uint8)
 LABELS = np.arange(60) % 10

@@ -5,14 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays as array_strategy
 
-from dropexp import arrays
-from dropexp.nn.activations import GELU, ReLU, Tanh
-from dropexp.nn.layers import Affine
-from dropexp.nn.losses import compute_cross_entropy_gradient, log_softmax, one_hot
-from dropexp.nn.optimizers import SGD, Adam, RMSprop
-from dropexp.regularizers.dropconnect import DropConnectAffine
-from dropexp.regularizers.dropout import DropoutLayer
-from dropexp.regularizers.normalization import BatchNorm, LayerNorm
+from dropexp.core import arrays
+from dropexp.mlp.nn.activations import GELU, ReLU, Tanh
+from dropexp.mlp.nn.layers import Affine
+from dropexp.mlp.nn.losses import compute_cross_entropy_gradient, log_softmax, one_hot
+from dropexp.mlp.nn.optimizers import SGD, Adam, RMSprop
+from dropexp.mlp.regularizers.dropconnect import DropConnectAffine
+from dropexp.mlp.regularizers.dropout import DropoutLayer
+from dropexp.mlp.regularizers.normalization import BatchNorm, LayerNorm
 
 LAYERS = {
     "affine": lambda rng: Affine(rng.normal(size=(5, 3))),

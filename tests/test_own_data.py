@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from dropexp import system_resources
+from dropexp.core import system_resources
+from dropexp.core.errors import InputError
 from dropexp.data.loading import load_dataset
-from dropexp.errors import InputError
 
 
 def read_dataset(path, **settings):

@@ -9,9 +9,9 @@ import pytest
 from helpers import REPOSITORY, get_metrics, make_blobs, read_study, run_cli, write_study
 
 import dropexp
+from dropexp.core.records import RunSpec
 from dropexp.data.splits import prepare_splits
-from dropexp.records import RunSpec
-from dropexp.training.checkpoints import create_checkpoint, restore_checkpoint
+from dropexp.mlp.training.checkpoints import create_checkpoint, restore_checkpoint
 
 PLUGINS = """
 from pathlib import Path

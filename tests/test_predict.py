@@ -14,8 +14,8 @@ from PIL import Image
 from test_regularizers import EACH, VARIANTS
 
 import dropexp
-from dropexp.prediction.columns import remove_type_spelling
-from dropexp.text import format_value
+from dropexp.core.text import format_value
+from dropexp.workflows.prediction.columns import remove_type_spelling
 
 CONFIG = {"hidden": 16, "epochs": 20, "learning_rate": 0.02, "seeds": 2}
 

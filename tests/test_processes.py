@@ -23,7 +23,7 @@ from helpers import (
     write_study,
 )
 
-from dropexp import system_resources
+from dropexp.core import system_resources
 from dropexp.runner import pools
 
 LONG = {"epochs": 120, "eval_every": 2, "seeds": 1, "normalization": "batch"}
@@ -173,7 +173,7 @@ def test_limits_of_nested_cgroups_apply(monkeypatch):
 def test_exception_fails_the_run_once_and_keeps_its_traceback(tmp_path, monkeypatch):
     Path("site").mkdir()
     Path("site/sitecustomize.py").write_text(
-        "import dropexp.nn.optimizers as module\nmodule.SGD.update_block = lambda *_: 1 / 0"
+        "import dropexp.mlp.nn.optimizers as module\nmodule.SGD.update_block = lambda *_: 1 / 0"
     )
     monkeypatch.syspath_prepend(tmp_path / "site")
     write_study(seeds=1, sweep={"optimizer": ["adam", "sgd"]})

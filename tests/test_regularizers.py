@@ -14,16 +14,16 @@ from helpers import (
     run_trainer,
 )
 
-from dropexp import regularizers
-from dropexp.errors import InputError
-from dropexp.nn.losses import log_softmax, one_hot
-from dropexp.regularizers.dropconnect import DropConnectAffine
-from dropexp.regularizers.dropout import DropoutLayer
-from dropexp.regularizers.normalization import BatchNorm, LayerNorm
-from dropexp.settings import Role
+from dropexp.core.errors import InputError
+from dropexp.core.settings import Role
+from dropexp.mlp import regularizers
+from dropexp.mlp.nn.losses import log_softmax, one_hot
+from dropexp.mlp.regularizers.dropconnect import DropConnectAffine
+from dropexp.mlp.regularizers.dropout import DropoutLayer
+from dropexp.mlp.regularizers.normalization import BatchNorm, LayerNorm
+from dropexp.mlp.training.artifacts import export_weights
+from dropexp.mlp.training.trainer import Trainer
 from dropexp.study.values import parse_setting
-from dropexp.training.artifacts import export_weights
-from dropexp.training.trainer import Trainer
 
 
 def get_enabled_values(name):

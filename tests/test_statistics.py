@@ -28,8 +28,8 @@ from dropexp.analysis.intervals import (
     estimate_paired_difference,
     estimate_required_seeds,
 )
-from dropexp.metrics import DECIDING_METRICS, METRICS
-from dropexp.records import Predictions, RunStatus
+from dropexp.core.metrics import DECIDING_METRICS, METRICS
+from dropexp.core.records import Predictions, RunStatus
 
 STAGES = [5, 10, 20, 40]
 

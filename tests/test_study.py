@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from dropexp.analysis.summary import select_runs
 from dropexp.analysis.views import find_rows
-from dropexp.errors import InputError
+from dropexp.core.errors import InputError
 from dropexp.store.studies import StudyStore
 from dropexp.study.document import parse_assignments
-from dropexp.workflow import prepare_study
+from dropexp.workflows.run import prepare_study
 
 
 def parse_text(text, *assignments):

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from helpers import make_settings, run_cli, write_study
 
+from dropexp.core.errors import InputError
 from dropexp.data.loading import load_dataset
-from dropexp.errors import InputError
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from dropexp.data.dataset import Dataset
 from dropexp.data.splits import draw_split, prepare_splits
-from dropexp.training.artifacts import export_weights
-from dropexp.training.checkpoints import create_checkpoint, restore_checkpoint
-from dropexp.training.subspace import SubspaceAffine
+from dropexp.mlp.training.artifacts import export_weights
+from dropexp.mlp.training.checkpoints import create_checkpoint, restore_checkpoint
+from dropexp.mlp.training.subspace import SubspaceAffine
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "sgd", "rmsprop"])
@@ -116,7 +116,7 @@ def test_subspace_training_matches_dense_training(changes, monkeypatch):
     data = make_blobs(shape=(8, 8, 1), noise=4)
     data.x[:40] = data.x[40:80]  # duplicates lower the rank
     fast = run_trainer(data, **IN_SPAN | changes)
-    monkeypatch.setattr("dropexp.training.trainer.should_use_subspace", lambda *_: False)
+    monkeypatch.setattr("dropexp.mlp.training.trainer.should_use_subspace", lambda *_: False)
     plain = run_trainer(data, **IN_SPAN | changes)
     assert isinstance(fast.model.network.layers[0], SubspaceAffine)
     assert not isinstance(plain.model.network.layers[0], SubspaceAffine)

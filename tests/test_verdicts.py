@@ -12,7 +12,7 @@ from simulation import HELD_OUT_SIZE, make_run, simulate_runs, summarize_conditi
 import dropexp
 from dropexp.analysis.checks import check_expectations
 from dropexp.analysis.tuning import select_candidate
-from dropexp.records import RunStatus
+from dropexp.core.records import RunStatus
 from dropexp.report.findings import describe_findings, describe_headline
 from dropexp.report.records import build_summary_records
 from dropexp.store.runs import Run

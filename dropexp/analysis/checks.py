@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from dropexp.analysis.rows import ConditionSummary, Verdict
+from dropexp.analysis.conditions import ConditionSummary, Verdict
 from dropexp.analysis.summary import Summary
 from dropexp.analysis.verdicts import get_effect, is_at_chance, is_below_floor
 from dropexp.analysis.views import find_rows
-from dropexp.errors import InputError, suggest_name
-from dropexp.metrics import parse_column
-from dropexp.records import StudyKind
+from dropexp.core.errors import InputError, suggest_name
+from dropexp.core.metrics import parse_column
+from dropexp.core.records import StudyKind
+from dropexp.core.text import format_count, format_settings
 from dropexp.study.expectations import Expectation
-from dropexp.text import format_count, format_settings
 
 
 class CheckStatus(StrEnum):

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from dropexp.analysis.conditions import ConditionSummary
 from dropexp.analysis.intervals import (
     Difference,
     SamplingVariance,
@@ -11,9 +12,8 @@ from dropexp.analysis.intervals import (
     estimate_paired_difference,
     estimate_welch_difference,
 )
-from dropexp.analysis.rows import ConditionSummary
-from dropexp.arrays import Array
-from dropexp.metrics import Unit, parse_column
+from dropexp.core.arrays import Array
+from dropexp.core.metrics import Unit, parse_column
 from dropexp.store.runs import Run
 
 

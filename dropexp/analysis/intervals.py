@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 lazy from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
-from dropexp.arrays import Array
+from dropexp.core.arrays import Array
 
 ALPHA = 0.05
 MAX_ESTIMATED_SEEDS = 10_000

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 
-from dropexp.analysis.rows import ConditionSummary
+from dropexp.analysis.conditions import ConditionSummary
 from dropexp.analysis.summary import Summary
 
 Grid = dict[str, dict[str, ConditionSummary]]  # by the name without its data set, and by data set

@@ -11,10 +11,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from dropexp.analysis.comparisons import compare_with_baseline
-from dropexp.analysis.rows import ConditionSummary
+from dropexp.analysis.conditions import ConditionSummary
 from dropexp.analysis.tuning import find_tuning_column, select_candidate
 from dropexp.analysis.verdicts import assign_verdicts, is_open
-from dropexp.metrics import (
+from dropexp.core.metrics import (
     ECE,
     GAP_COLUMNS,
     SPLIT_NAMES,
@@ -23,7 +23,7 @@ from dropexp.metrics import (
     list_columns,
     parse_column,
 )
-from dropexp.records import RunStatus, StudyKind
+from dropexp.core.records import RunStatus, StudyKind
 from dropexp.store.runs import Run
 from dropexp.store.tables import merge_columns
 from dropexp.study.plan import Condition, Plan, Point

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from dropexp.metrics import Unit, find_deciding_column, parse_column
+from dropexp.core.metrics import Unit, find_deciding_column, parse_column
 from dropexp.store.runs import Run
 from dropexp.study.plan import Plan
 

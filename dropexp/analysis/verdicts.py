@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from dropexp.analysis.conditions import ConditionSummary, Verdict
 from dropexp.analysis.intervals import apply_holm_correction
-from dropexp.analysis.rows import ConditionSummary, Verdict
-from dropexp.metrics import ACCURACY, GAP_COLUMNS, LOSS, Metric, parse_column
+from dropexp.core.metrics import ACCURACY, GAP_COLUMNS, LOSS, Metric, parse_column
 
 CHANCE_SKILL = 0.03  # a model with at most this skill is at chance
 CONSTANT_LOSS_SKILL = 0.005  # its probabilities are almost the class frequencies

@@ -5,10 +5,10 @@ from dataclasses import replace
 from operator import eq
 from typing import Any
 
-from dropexp.analysis.rows import ConditionSummary, Verdict
+from dropexp.analysis.conditions import ConditionSummary, Verdict
 from dropexp.analysis.summary import Summary, compare_rows
-from dropexp.errors import InputError
-from dropexp.text import format_list, format_settings
+from dropexp.core.errors import InputError
+from dropexp.core.text import format_list, format_settings
 
 
 def find_rows(summary: Summary, where: Mapping[str, Any], option: str) -> list[ConditionSummary]:

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
+from dropexp.core.records import EpochMetrics, RunResult, RunSpec, StudyKind
+from dropexp.core.settings import Schema, Settings
 from dropexp.data.dataset import DataInfo
 from dropexp.data.splits import DataSplits
-from dropexp.records import EpochMetrics, RunResult, RunSpec, StudyKind
-from dropexp.settings import Schema, Settings
 
 PROCESS_BYTES = 150_000_000  # Python, NumPy and BLAS
 

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from dropexp.arrays import Array, make_slices
 from dropexp.backends.base import Monitor
+from dropexp.backends.evaluation import build_run_result, evaluate_epoch
+from dropexp.backends.histories import build_logged_result, get_last_values
+from dropexp.core.arrays import Array, make_slices
+from dropexp.core.errors import InputError
+from dropexp.core.metrics import ACCURACY, METRICS, list_columns
+from dropexp.core.records import EpochMetrics, Predictions, RunResult, RunSpec
 from dropexp.data.splits import DataSplits
-from dropexp.errors import InputError
-from dropexp.evaluation import build_run_result, evaluate_epoch
-from dropexp.histories import build_logged_result, get_last_values
-from dropexp.metrics import ACCURACY, METRICS, list_columns
-from dropexp.records import EpochMetrics, Predictions, RunResult, RunSpec
 
 PREDICTION_BATCH_SIZE = 1024
 METRIC_NAME = re.compile(r"[A-Za-z][\w./-]*", re.ASCII)

@@ -8,17 +8,16 @@ from dataclasses import replace
 from typing import Any, get_origin, get_type_hints
 
 from dropexp.backends.base import PROCESS_BYTES, Monitor, Resources
+from dropexp.backends.code.bundles import Bundle, load_in_worker
+from dropexp.backends.code.sources import compute_source_digest
 from dropexp.backends.context import Context
-from dropexp.backends.mlp import get_off_values
-from dropexp.backends.user_settings import check_setting_name, declare_user_setting
-from dropexp.code.bundles import Bundle, load_in_worker
-from dropexp.code.sources import compute_source_digest
+from dropexp.backends.user_settings import OFF_VALUES, check_setting_name, declare_user_setting
+from dropexp.core.errors import InputError, SettingConflictError
+from dropexp.core.records import RunResult, RunSpec, StudyKind
+from dropexp.core.settings import Role, Schema, Settings, collect_settings, is_plain
 from dropexp.data.dataset import DataInfo
 from dropexp.data.settings import DataSettings
 from dropexp.data.splits import DataSplits
-from dropexp.errors import InputError, SettingConflictError
-from dropexp.records import RunResult, RunSpec, StudyKind
-from dropexp.settings import Role, Schema, Settings, collect_settings, is_plain
 
 VARIADIC = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
 
@@ -69,11 +68,10 @@ class FunctionBackend:
             if parameter.kind not in VARIADIC
             if parameter.default is parameter.empty or is_plain(parameter.default)
         }
-        off_values = get_off_values()
         for name, parameter in self.parameters.items():
             check_setting_name(name, "the trainer", self.schema)
             default = None if parameter.default is parameter.empty else parameter.default
-            role = Role.REGULARIZER if off_values.get(name, ...) == default else Role.CORE
+            role = Role.REGULARIZER if OFF_VALUES.get(name, ...) == default else Role.CORE
             self.schema[name] = declare_user_setting(default, self.annotations.get(name), role)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -5,9 +5,9 @@ from contextlib import suppress
 from inspect import formatannotation
 from typing import Any
 
-from dropexp.errors import InputError
-from dropexp.metrics import is_metric_name
-from dropexp.settings import STUDY_KEYS, Predicate, Role, Setting, Settings, freeze_value
+from dropexp.core.errors import InputError
+from dropexp.core.metrics import is_metric_name
+from dropexp.core.settings import STUDY_KEYS, Predicate, Role, Setting, Settings, freeze_value
 
 # Other columns of the CSV files, and the methods of Settings.
 RESERVED_NAMES = frozenset(
@@ -23,6 +23,14 @@ RESERVED_NAMES = frozenset(
         "missing",
         *dir(Settings),
     )
+)
+# The value that means "off" for a trainer's parameter or an imported column of this name. A
+# parameter that is off is omitted from condition ids, so a new entry would change stored ids.
+OFF_VALUES: frozendict[str, Any] = frozendict(
+    **dict.fromkeys(("keep_ratio", "input_keep_ratio", "weight_keep_ratio"), 1.0),
+    **dict.fromkeys(("dropout", "dropout_rate", "drop_rate", "dropout_p", "input_noise"), 0.0),
+    **dict.fromkeys(("l1", "l2", "weight_decay", "label_smoothing", "mixup", "shift"), 0.0),
+    **{"max_norm": None, "patience": None, "normalization": "none", "flip": False},
 )
 TYPE_DESCRIPTIONS = frozendict(
     {

@@ -15,10 +15,10 @@ from pathlib import Path
 import numpy as np
 from platformdirs import user_cache_path
 
-from dropexp.console import logger
+from dropexp.core.console import logger
+from dropexp.core.files import hold_lock, replace_atomically, write_atomically
+from dropexp.core.version import VERSION
 from dropexp.data.dataset import DataInfo, Dataset, Metadata
-from dropexp.files import hold_lock, replace_atomically, write_atomically
-from dropexp.version import VERSION
 
 ARRAY_FILES = ("x.npy", "y.npy", "twins.npy", "groups.npy")  # the last only with supplied groups
 

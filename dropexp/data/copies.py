@@ -10,10 +10,10 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from dropexp.core.errors import InputError
 from dropexp.data.dataset import Dataset
 from dropexp.data.readers.published import Parts
 from dropexp.data.sources import Layout, Source
-from dropexp.errors import InputError
 
 # What a truncated or unrelated file makes the readers and their libraries raise.
 READ_ERRORS = (

@@ -8,7 +8,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from dropexp.arrays import Array
+from dropexp.core.arrays import Array
 from dropexp.data.duplicates import find_first_duplicates, group_copies
 
 MAX_CATEGORIES = 256  # indicator features for one column; rarer categories are pooled

@@ -14,11 +14,11 @@ from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 from urllib3.exceptions import HTTPError
 
-from dropexp.console import logger, track_progress
+from dropexp.core.console import logger, track_progress
+from dropexp.core.errors import InputError
+from dropexp.core.files import write_atomically
+from dropexp.core.text import redact_url
 from dropexp.data.sources import Source
-from dropexp.errors import InputError
-from dropexp.files import write_atomically
-from dropexp.text import redact_url
 
 TIMEOUT_SECONDS = 20
 CHUNK_BYTES = 1 << 16

@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 
-from dropexp.arrays import Array
+from dropexp.core.arrays import Array
 
 
 def find_first_duplicates(x: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from dropexp.arrays import BLOCK_SIZE, Array, make_slices, map_slices
+from dropexp.core.arrays import BLOCK_SIZE, Array, make_slices, map_slices
 from dropexp.data.dataset import MAX_CATEGORIES, ColumnInfo, Dataset, has_large_offset
 
 # In a column with more than FEW_CATEGORIES, those under MIN_CATEGORY_COUNT rows are pooled.

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from dropexp.core.errors import DatasetNotFoundError, InputError, suggest_name
+from dropexp.core.settings import Settings
 from dropexp.data import cache
 from dropexp.data.dataset import Dataset
 from dropexp.data.named import is_on_disk, load_named
 from dropexp.data.settings import COLUMN_LIST_SETTINGS, COLUMN_SETTINGS
 from dropexp.data.sources import SOURCES
-from dropexp.errors import DatasetNotFoundError, InputError, suggest_name
-from dropexp.settings import Settings
 
 # Lazy, because importing pandas and Pillow takes longer than a cached load.
 lazy from dropexp.data.readers.arrays import load_npz, read_arrays

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from dropexp.core.errors import InputError
+from dropexp.core.files import hold_lock
+from dropexp.core.text import redact_url
 from dropexp.data import cache
 from dropexp.data.copies import Copy, find_copies, read_first_valid
 from dropexp.data.dataset import Dataset
 from dropexp.data.sources import Source
-from dropexp.errors import InputError
-from dropexp.files import hold_lock
-from dropexp.text import redact_url
 lazy from dropexp.data.download import download_source
 
 

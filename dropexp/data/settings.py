@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from dropexp.settings import COUNT, Count, CountOrZero, Role, Text, declare_setting
+from dropexp.core.settings import COUNT, Count, CountOrZero, Role, Text, declare_setting
 
 COLUMN = "the name of a table's column"
 COLUMNS = "a list of a table's column names"

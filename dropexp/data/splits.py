@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from dropexp.arrays import Array
+from dropexp.core.arrays import Array
+from dropexp.core.seeding import create_stream
+from dropexp.core.settings import Settings
 from dropexp.data.dataset import Dataset
 from dropexp.data.encoder import Encoder, fit_transform
-from dropexp.seeding import create_stream
-from dropexp.settings import Settings
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from xml.etree import ElementTree
 
 from dropexp.analysis.checks import Check, CheckStatus
-from dropexp.text import sanitize_text
+from dropexp.core.text import sanitize_text
 
 # An undecided check makes `check` exit with status 3, so it is an error and not a skipped test.
 JUNIT_TAGS = frozendict({CheckStatus.FAIL: "failure", CheckStatus.UNDECIDED: "error"})

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dropexp.analysis.checks import Check
 from dropexp.analysis.summary import Summary
-from dropexp.metrics import parse_column
+from dropexp.core.metrics import parse_column
 from dropexp.report import tables
 from dropexp.report.notes import describe_notes
 

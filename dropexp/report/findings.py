@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from dropexp.analysis.rows import ConditionSummary, Verdict
+from dropexp.analysis.conditions import ConditionSummary, Verdict
+from dropexp.analysis.recommendation import recommend_row
 from dropexp.analysis.summary import Summary
 from dropexp.analysis.verdicts import (
     MIN_BASELINE_SKILL,
@@ -13,23 +14,12 @@ from dropexp.analysis.verdicts import (
     is_open,
     underfits,
 )
-from dropexp.metrics import ACCURACY, Metric, parse_column
-from dropexp.records import StudyKind
+from dropexp.core.metrics import ACCURACY, Metric, parse_column
+from dropexp.core.records import StudyKind
+from dropexp.core.text import format_count
 from dropexp.report.numbers import format_change, format_number
-from dropexp.text import format_count
 
 SUGGESTED_MAX_SEEDS = 40
-
-
-def recommend_row(summary: Summary) -> ConditionSummary:
-    """Return the best of the conditions that are `better` and the baselines that none beat."""
-    finished = [row for row in summary.rows if summary.column in row.values] or summary.rows
-    better = [row for row in finished if row.verdict is Verdict.BETTER]
-    beaten = {row.baseline for row in better}
-    candidates = better + [r for r in finished if not r.baseline and r not in beaten] or finished
-    return max(
-        candidates, key=lambda row: summary.metric.sign * (row.get_mean(summary.column) or 0)
-    )
 
 
 def is_unbeaten_floor(summary: Summary, metric: Metric) -> bool:

@@ -8,13 +8,13 @@ from typing import Any
 from jinja2 import Environment, PackageLoader
 
 from dropexp.analysis.summary import Summary
-from dropexp.metrics import SPLIT_NAMES, parse_column
+from dropexp.core.metrics import SPLIT_NAMES, parse_column
+from dropexp.core.text import format_count
 from dropexp.report import tables
 from dropexp.report.configs import render_yaml
 from dropexp.report.content import Report
 from dropexp.report.findings import describe_findings, describe_headline
 from dropexp.report.notes import describe_pairing, format_range
-from dropexp.text import format_count
 lazy from dropexp.report import figures
 
 

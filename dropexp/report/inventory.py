@@ -4,16 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from dropexp.analysis.summary import Summary, select_runs
-from dropexp.errors import InputError
-from dropexp.records import RunStatus
+from dropexp.core.errors import InputError
+from dropexp.core.records import RunStatus
+from dropexp.core.settings import Role
+from dropexp.core.text import format_count, format_settings, format_value, sanitize_text
 from dropexp.report.configs import render_yaml
 from dropexp.report.terminal import render_aligned
 from dropexp.runner.tasks import Task
-from dropexp.settings import Role
 from dropexp.store.schemas import DamagedFileError
 from dropexp.store.studies import StudyStore
 from dropexp.study.plan import Plan
-from dropexp.text import format_count, format_settings, format_value, sanitize_text
 
 
 def format_seed_ranges(seeds: Sequence[int]) -> str:

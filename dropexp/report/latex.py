@@ -3,7 +3,8 @@
 import re
 
 from dropexp.analysis.summary import Summary
-from dropexp.metrics import parse_column
+from dropexp.core.metrics import parse_column
+from dropexp.core.text import sanitize_text
 from dropexp.report.content import Report
 from dropexp.report.notes import describe_overrides, format_range
 from dropexp.report.tables import (
@@ -14,7 +15,6 @@ from dropexp.report.tables import (
     build_table,
     list_paper_columns,
 )
-from dropexp.text import sanitize_text
 
 ESCAPES = frozendict(
     {

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable
 
+from dropexp.core.text import sanitize_text
 from dropexp.report.checks import format_check
 from dropexp.report.content import Report
 from dropexp.report.findings import describe_findings, describe_headline
 from dropexp.report.tables import UNITS, Table
-from dropexp.text import sanitize_text
 
 # An underscore inside of a word is plain text already, which keeps setting names legible.
 SPECIAL = re.compile(r"[\\`*\[\]<>&|$~#@]|(?<![^\W_])_|_(?![^\W_])")

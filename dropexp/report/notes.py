@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from dropexp.analysis.summary import Summary
-from dropexp.metrics import SPLIT_NAMES, parse_column
-from dropexp.records import RunStatus, StudyKind
-from dropexp.text import format_count, format_list, format_settings, format_value
+from dropexp.core.metrics import SPLIT_NAMES, parse_column
+from dropexp.core.records import RunStatus, StudyKind
+from dropexp.core.text import format_count, format_list, format_settings, format_value
 
 
 def describe_notes(summary: Summary) -> list[str]:

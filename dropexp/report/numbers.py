@@ -1,8 +1,8 @@
 """Metric values as text: fractions in percent or points, and other numbers to three digits."""
 
+from dropexp.analysis.conditions import ConditionSummary
 from dropexp.analysis.intervals import Difference
-from dropexp.analysis.rows import ConditionSummary
-from dropexp.metrics import Unit, parse_column
+from dropexp.core.metrics import Unit, parse_column
 
 
 def format_number(value: float, column: str, is_signed: bool = False) -> str:

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 lazy import pandas as pd
 
+from dropexp.analysis.conditions import ConditionSummary
 from dropexp.analysis.intervals import estimate_required_seeds
-from dropexp.analysis.rows import ConditionSummary
 from dropexp.analysis.summary import Summary
 from dropexp.analysis.tuning import compute_trial_score
 from dropexp.analysis.verdicts import is_open, underfits
-from dropexp.records import RunStatus
+from dropexp.core.records import RunStatus
+from dropexp.core.text import format_value
 from dropexp.report.findings import count_wins
 from dropexp.report.notes import format_overrides
 from dropexp.store.runs import Run
 from dropexp.store.tables import format_csv, merge_columns
 from dropexp.study.expectations import BEST_COLUMNS
 from dropexp.study.plan import Condition, Plan, Point
-from dropexp.text import format_value
 
 Records = Sequence[dict[str, Any]]
 

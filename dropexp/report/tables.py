@@ -4,16 +4,16 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from dropexp.analysis.conditions import ConditionSummary
 from dropexp.analysis.ranks import compute_mean_ranks, group_by_dataset
-from dropexp.analysis.rows import ConditionSummary
 from dropexp.analysis.summary import Summary
 from dropexp.analysis.verdicts import underfits
-from dropexp.errors import InputError, suggest_name
-from dropexp.metrics import parse_column
+from dropexp.core.errors import InputError, suggest_name
+from dropexp.core.metrics import parse_column
+from dropexp.core.text import format_value
 from dropexp.report.findings import count_wins
 from dropexp.report.numbers import format_interval, format_mean_and_sd
 from dropexp.study.expectations import BEST_COLUMNS
-from dropexp.text import format_value
 
 UNITS = "Mean ± SD over seeds, rates in %. Differences have 95% confidence intervals."
 TITLES = frozendict(

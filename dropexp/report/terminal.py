@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 
 from dropexp.analysis.summary import Summary
+from dropexp.core.text import sanitize_text
 from dropexp.report.content import Report
 from dropexp.report.findings import describe_findings, describe_headline
 from dropexp.report.tables import UNITS, Table, build_table, list_main_columns
-from dropexp.text import sanitize_text
 
 SEPARATOR = "  "
 MIN_LABEL_WIDTH, MAX_TEXT_WIDTH = 38, 100

@@ -11,12 +11,12 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from dropexp.console import logger
+from dropexp.core.console import logger
+from dropexp.core.errors import InputError, build_extra_error
+from dropexp.core.version import TRAINING_VERSION, VERSION
 from dropexp.data.cache import CachedData
 from dropexp.data.dataset import Dataset
-from dropexp.errors import InputError, build_extra_error
 from dropexp.runner.jobs import Event, FailureEvent, Job, JobExecutor, ProgressEvent
-from dropexp.version import TRAINING_VERSION, VERSION
 
 try:
     import distributed
@@ -74,9 +74,9 @@ def create_remote_functions() -> tuple[Callable[[], str], Callable[..., str]]:
 
     def get_version() -> str:
         try:
-            from dropexp import version
+            from dropexp.core import version
         except ImportError:
-            return "no dropexp"
+            return "no dropexp, or an older one"
         return f"{version.VERSION} (training version {version.TRAINING_VERSION})"
 
     def execute_checked(*arguments: Any) -> str:

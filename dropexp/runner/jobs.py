@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from dropexp.backends.base import Backend
+from dropexp.core.errors import InputError
+from dropexp.core.records import EpochMetrics, RunResult, RunSpec
+from dropexp.core.seeding import compute_stream_checksum
 from dropexp.data.dataset import Dataset
 from dropexp.data.splits import DataSplits, get_split_key, prepare_splits
-from dropexp.errors import InputError
-from dropexp.records import EpochMetrics, RunResult, RunSpec
 from dropexp.runner.output import capture_output
 from dropexp.runner.provenance import get_software_versions, remove_directories
-from dropexp.seeding import compute_stream_checksum
 
 REPORT_INTERVAL_SECONDS = 0.1
 

@@ -13,9 +13,9 @@ import threading
 from collections.abc import Mapping
 from contextlib import suppress
 
+from dropexp.core.text import format_count
 from dropexp.data.cache import CachedData, get_data_directory
 from dropexp.runner.jobs import Event, FailureEvent, Job, ProgressEvent
-from dropexp.text import format_count
 
 THREAD_VARIABLES = (
     *("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from dropexp.backends.base import Backend
+from dropexp.core.records import StudyKind
+from dropexp.core.system_resources import count_usable_cores, get_usable_memory
 from dropexp.data.cache import CachedData
-from dropexp.records import StudyKind
 from dropexp.runner.jobs import Event, Job
 from dropexp.runner.local import LocalPool
 from dropexp.runner.tasks import RunOptions
-from dropexp.system_resources import count_usable_cores, get_usable_memory
 lazy from dropexp.runner.cluster import ClusterPool
 
 

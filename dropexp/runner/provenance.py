@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from dropexp.version import VERSION
+from dropexp.core.version import VERSION
 
 # The directory part of an absolute path: quoted, where it may contain spaces, or bare.
 DIRECTORY_PREFIX = re.compile(

@@ -5,9 +5,9 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from typing import Any
 
-from dropexp.console import logger, track_progress
-from dropexp.errors import InputError
-from dropexp.records import EpochMetrics, RunStatus
+from dropexp.core.console import logger, track_progress
+from dropexp.core.errors import InputError
+from dropexp.core.records import EpochMetrics, RunStatus
 from dropexp.runner.jobs import Event, FailureEvent, Job, ProgressEvent, ResultEvent
 from dropexp.runner.pools import Pool
 from dropexp.runner.provenance import get_timestamp

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
 
-from dropexp.errors import InputError
-from dropexp.records import RunSpec, RunStatus
+from dropexp.core.errors import InputError
+from dropexp.core.records import RunSpec, RunStatus
 from dropexp.store.runs import Run
 from dropexp.study.plan import Condition, Plan
 

@@ -7,7 +7,7 @@ import sys
 import threading
 from typing import BinaryIO
 
-from dropexp.arrays import use_threads
+from dropexp.core.arrays import use_threads
 from dropexp.runner.jobs import Event, JobExecutor
 
 

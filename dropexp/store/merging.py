@@ -4,12 +4,12 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dropexp.errors import InputError
-from dropexp.records import StudyKind
+from dropexp.core.errors import InputError
+from dropexp.core.records import StudyKind
+from dropexp.core.text import format_list, format_value
 from dropexp.store.runs import REPLACEMENT_SUFFIX, Run, promote_replacement
 from dropexp.store.studies import StudyStore
 from dropexp.study.plan import Plan
-from dropexp.text import format_list, format_value
 
 
 def describe_difference(plan: Plan, other: Plan) -> str | None:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from dropexp.arrays import Array
-from dropexp.settings import Role
+from dropexp.core.arrays import Array
+from dropexp.core.settings import Role
 
 OFF_VALUES: frozendict[Role, dict[str, Any]] = frozendict(
     {

@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from dropexp.code.sources import split_reference
+from dropexp.backends.code.sources import split_reference
+from dropexp.core.files import write_atomically
 from dropexp.data.loading import resolve_dataset_path
-from dropexp.files import write_atomically
 from dropexp.study.definition import Study
 
 

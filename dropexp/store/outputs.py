@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from dropexp.errors import InputError
+from dropexp.core.errors import InputError
 from dropexp.store.studies import STUDY_FILE, StudyStore, list_studies
 
 # No output has one of these formats, so such a file can only be an input.

@@ -1,6 +1,6 @@
 """Conversion between a plan and the record in study.json."""
 
-from dropexp.settings import Settings
+from dropexp.core.settings import Settings
 from dropexp.store.schemas import (
     ConditionRecord,
     DeclarationRecord,

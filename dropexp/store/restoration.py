@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dropexp.code.sources import split_reference
+from dropexp.backends.code.sources import split_reference
+from dropexp.core.errors import InputError
+from dropexp.core.records import StudyKind
 from dropexp.data.cache import find_entry
 from dropexp.data.loading import NAMES, get_memory_key
-from dropexp.errors import InputError
-from dropexp.records import StudyKind
 from dropexp.store.studies import StudyStore
 from dropexp.study.document import Document, load_document
 from dropexp.study.paths import map_paths

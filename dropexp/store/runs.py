@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from dropexp.arrays import Array
-from dropexp.files import write_atomically
-from dropexp.records import EpochMetrics, RunResult, RunStatus
+from dropexp.core.arrays import Array
+from dropexp.core.files import write_atomically
+from dropexp.core.records import EpochMetrics, RunResult, RunStatus
 from dropexp.store.migrations import is_final_consistent, migrate_held_out
 from dropexp.store.schemas import FORMAT, DamagedFileError, RunRecord, read_record, serialize_record
 from dropexp.store.tables import format_history, merge_columns, parse_history

@@ -16,9 +16,9 @@ from pydantic import (
     model_validator,
 )
 
-from dropexp.errors import InputError
-from dropexp.records import RunStatus, StudyKind
-from dropexp.settings import Role, freeze_value
+from dropexp.core.errors import InputError
+from dropexp.core.records import RunStatus, StudyKind
+from dropexp.core.settings import Role, freeze_value
 from dropexp.store.migrations import migrate_run, migrate_study
 
 FORMAT = 2

@@ -8,9 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from dropexp.errors import InputError, suggest_name
-from dropexp.files import hold_lock, try_lock, write_atomically
-from dropexp.records import RunStatus, StudyKind
+from dropexp.core.errors import InputError, suggest_name
+from dropexp.core.files import hold_lock, try_lock, write_atomically
+from dropexp.core.records import RunStatus, StudyKind
+from dropexp.core.text import format_path
 from dropexp.store.origin import Origin, read_origin, update_overrides, write_origin
 from dropexp.store.plans import decode_plan, encode_plan
 from dropexp.store.runs import REPLACEMENT_SUFFIX, Run, list_seeds, promote_replacement, read_run
@@ -25,7 +26,6 @@ from dropexp.study.definition import Study, parse_name, validate_name
 from dropexp.study.document import load_document
 from dropexp.study.paths import make_portable
 from dropexp.study.plan import Plan
-from dropexp.text import format_path
 
 STUDY_FILE = "study.json"
 FIGURE_KINDS = (

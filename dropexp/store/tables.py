@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from dropexp.records import EpochMetrics
-from dropexp.text import format_value
+from dropexp.core.records import EpochMetrics
+from dropexp.core.text import format_value
 
 NUMBER_FORMATS = frozendict(
     epoch=".15g", seconds=".3f", **dict.fromkeys(("train_acc", "val_acc", "gap"), ".6g")

@@ -5,11 +5,11 @@ from collections.abc import Callable, Hashable
 from itertools import batched
 from typing import Any
 
-from dropexp.errors import InputError
-from dropexp.settings import Role, Settings
+from dropexp.core.errors import InputError
+from dropexp.core.settings import Role, Settings
+from dropexp.core.text import format_settings
 from dropexp.study.definition import Study
 from dropexp.study.paths import make_portable
-from dropexp.text import format_settings
 
 KeyFunction = Callable[[Settings], Hashable]  # equal for points that need the same runs
 Baselines = tuple[list[int], str]  # the index of each point's baseline, and the rule as a sentence

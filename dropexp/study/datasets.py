@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
+from dropexp.core.errors import DatasetNotFoundError, InputError
+from dropexp.core.settings import Role, Settings
 from dropexp.data.cache import CachedData
 from dropexp.data.dataset import DataInfo
 from dropexp.data.loading import is_available, load_dataset, load_from_memory
 from dropexp.data.sources import SOURCES
-from dropexp.errors import DatasetNotFoundError, InputError
-from dropexp.settings import Role, Settings
 from dropexp.study.definition import Study
 from dropexp.study.paths import get_portable_name
 

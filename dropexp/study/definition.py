@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from dropexp.errors import InputError, suggest_name
-from dropexp.metrics import DECIDING_METRICS, METRIC_ALIASES, METRICS
-from dropexp.settings import STUDY_KEYS, Schema, Settings
+from dropexp.core.errors import InputError, suggest_name
+from dropexp.core.metrics import DECIDING_METRICS, METRIC_ALIASES, METRICS
+from dropexp.core.settings import STUDY_KEYS, Schema, Settings
 from dropexp.study.document import Document
 from dropexp.study.expectations import Expectation, parse_expectations
 from dropexp.study.grids import Grid, Space, count_trials, expand_grid, parse_grid, space_to_config

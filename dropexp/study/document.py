@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from dropexp.code.sources import compute_file_digests
+from dropexp.backends.code.sources import compute_file_digests
+from dropexp.core.errors import InputError
 from dropexp.data.loading import find_dataset_name
-from dropexp.errors import InputError
 from dropexp.study.yaml_loader import Section, convert_python, normalize_key, parse_yaml, read_yaml
 
 Config = str | Path | Mapping[str, Any]

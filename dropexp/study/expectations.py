@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from dropexp.errors import InputError, suggest_name
-from dropexp.metrics import SPLIT_NAMES, Unit, list_columns, parse_column
-from dropexp.settings import Schema
+from dropexp.core.errors import InputError, suggest_name
+from dropexp.core.metrics import SPLIT_NAMES, Unit, list_columns, parse_column
+from dropexp.core.settings import Schema
 from dropexp.study.values import build_value_error, check_keys, parse_scalar, parse_where
 from dropexp.study.yaml_loader import Section
 

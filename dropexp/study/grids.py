@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 lazy from scipy.stats import qmc
 
-from dropexp.errors import InputError
-from dropexp.settings import Schema
+from dropexp.core.errors import InputError
+from dropexp.core.settings import Schema
 from dropexp.study.values import build_value_error, check_keys, parse_scalar, parse_setting
 from dropexp.study.yaml_loader import Section
 

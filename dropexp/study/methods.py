@@ -4,8 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from dropexp.errors import InputError
-from dropexp.settings import Role, Schema
+from dropexp.core.errors import InputError
+from dropexp.core.settings import Role, Schema
 from dropexp.study.grids import Space, parse_space, space_to_config
 from dropexp.study.values import build_value_error, check_keys, parse_fixed_setting
 from dropexp.study.yaml_loader import Section

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from dropexp.code.sources import split_reference
-from dropexp.records import StudyKind
-from dropexp.settings import Role, Settings
+from dropexp.backends.code.sources import split_reference
+from dropexp.core.records import StudyKind
+from dropexp.core.settings import Role, Settings
+from dropexp.core.text import format_settings
 from dropexp.study.expectations import Expectation
-from dropexp.text import format_settings
 
 
 class Declaration(NamedTuple):

@@ -7,10 +7,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from dropexp.backends.base import Backend
+from dropexp.core.errors import InputError, SettingConflictError
+from dropexp.core.metrics import Unit, get_metric
+from dropexp.core.settings import Settings
+from dropexp.core.system_resources import require_memory
+from dropexp.core.version import TRAINING_VERSION
 from dropexp.data.dataset import DataInfo
-from dropexp.errors import InputError, SettingConflictError
-from dropexp.metrics import Unit, get_metric
-from dropexp.settings import Settings
 from dropexp.study.baselines import choose_baselines
 from dropexp.study.datasets import ReaderKey, StudyData
 from dropexp.study.definition import Study
@@ -20,8 +22,6 @@ from dropexp.study.plan import Condition, Declaration, Plan, Point
 from dropexp.study.resolution import SizeResolver, get_data_identity
 from dropexp.study.seeds import resolve_tune_seeds
 from dropexp.study.values import build_value_error
-from dropexp.system_resources import require_memory
-from dropexp.version import TRAINING_VERSION
 
 MAX_MAJORITY_FRACTION = 0.75
 

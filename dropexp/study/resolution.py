@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from dropexp.core.errors import SettingConflictError
+from dropexp.core.settings import Settings
 from dropexp.data.dataset import DataInfo
 from dropexp.data.sources import SOURCES
-from dropexp.errors import SettingConflictError
-from dropexp.settings import Settings
 
 MAX_DEFAULT_VAL_SIZE = 5_000
 MAX_DEFAULT_TEST_SIZE = 10_000

@@ -4,7 +4,7 @@ from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
 
-from dropexp.errors import InputError, suggest_name
+from dropexp.core.errors import InputError, suggest_name
 
 DEFAULT_TEMPLATES = ("demo", "sweep")
 

@@ -8,12 +8,12 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from dropexp.core.errors import InputError, suggest_name
+from dropexp.core.settings import Role, Schema, Setting, freeze_value, is_plain
+from dropexp.core.text import format_value
 from dropexp.data.loading import find_dataset_name
 from dropexp.data.settings import COLUMN_LIST_SETTINGS, COLUMN_SETTINGS
-from dropexp.errors import InputError, suggest_name
-from dropexp.settings import Role, Schema, Setting, freeze_value, is_plain
 from dropexp.study.yaml_loader import Section
-from dropexp.text import format_value
 
 NUMBER = re.compile(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)(e[-+]?\d+)?", re.ASCII)
 BOOLEANS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no"), False)

@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from dropexp.errors import InputError
+from dropexp.core.errors import InputError
 
 MAX_BYTES = 100_000
 MAX_DEPTH = 20

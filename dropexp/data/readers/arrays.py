@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from dropexp.arrays import Array
+from dropexp.core.arrays import Array
+from dropexp.core.errors import InputError
+from dropexp.core.system_resources import require_memory
+from dropexp.core.text import format_list
 from dropexp.data.dataset import Dataset, Metadata
 from dropexp.data.readers.assembly import SPLITS, assemble_dataset
 from dropexp.data.readers.labels import encode_labels
-from dropexp.errors import InputError
-from dropexp.system_resources import require_memory
-from dropexp.text import format_list
 
 CHANNEL_COUNTS = (1, 3, 4)
 ARRAY_NAME = re.compile(r"(x|y|groups)(?:_(train|val|test)(?:(?<=val)id)?)?", re.IGNORECASE)

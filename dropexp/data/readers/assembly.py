@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from dropexp.arrays import Array
+from dropexp.core.arrays import Array
+from dropexp.core.errors import InputError
 from dropexp.data.dataset import Dataset, Metadata, has_large_offset
-from dropexp.errors import InputError
 
 SPLITS = ("train", "val", "test")
 

@@ -11,8 +11,8 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from dropexp.arrays import Array
-from dropexp.errors import InputError
+from dropexp.core.arrays import Array
+from dropexp.core.errors import InputError
 
 # Missing numbers. In a text column these are categories, as "none" and "NA" often are.
 MISSING = frozenset(

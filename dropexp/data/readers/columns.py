@@ -6,8 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dropexp.arrays import Array
-from dropexp.console import track_progress
+from dropexp.core.arrays import Array
+from dropexp.core.console import track_progress
+from dropexp.core.errors import InputError
+from dropexp.core.settings import Settings
+from dropexp.core.text import format_count, format_list
 from dropexp.data.dataset import ColumnInfo, Dataset, Metadata
 from dropexp.data.encoder import FEW_CATEGORIES, is_rounding_noise
 from dropexp.data.readers.assembly import SPLITS, assemble_dataset
@@ -17,9 +20,6 @@ from dropexp.data.readers.image_directories import SPLIT_NAME
 from dropexp.data.readers.labels import encode_labels
 from dropexp.data.readers.tables import ColumnIndex, TableSource, read_columns
 from dropexp.data.settings import COLUMN_LIST_SETTINGS, COLUMN_SETTINGS
-from dropexp.errors import InputError
-from dropexp.settings import Settings
-from dropexp.text import format_count, format_list
 
 LABEL_NAMES = ("label", "labels", "class", "target", "y")
 MIN_LABEL_COPY_ROWS = 20  # in fewer rows, a column can equal the label by chance

@@ -16,7 +16,9 @@ from pathlib import Path
 import numpy as np
 from pandas.io.common import get_handle
 
-from dropexp.console import track_progress
+from dropexp.core.console import track_progress
+from dropexp.core.errors import InputError
+from dropexp.core.system_resources import require_memory
 from dropexp.data.readers.cells import Column
 from dropexp.data.readers.headers import (
     SAMPLE_ROW_COUNT,
@@ -24,8 +26,6 @@ from dropexp.data.readers.headers import (
     find_header,
     get_table_width,
 )
-from dropexp.errors import InputError
-from dropexp.system_resources import require_memory
 
 SEPARATORS = "\t;|, "  # the comma and the space last, as they also occur inside values
 MAX_CELL_LENGTH = 100_000_000

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from dropexp.core.errors import InputError
 from dropexp.data.readers.cells import MISSING, is_number, normalize_name
-from dropexp.errors import InputError
 
 SAMPLE_ROW_COUNT = 60
 MAX_SAMPLE_COLUMNS = 200

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from dropexp.core.errors import InputError
+from dropexp.core.text import format_list
 from dropexp.data.readers.assembly import SPLITS
-from dropexp.errors import InputError
-from dropexp.text import format_list
 
 # Includes formats that Pillow may not read, so that they cause an error instead of being skipped.
 IMAGE_NAME = re.compile(r".*\.(jpe?g|jfif|png|bmp|gif|tiff?|webp|p[pgb]m|avif|hei[cf]|dcm)", re.I)

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from dropexp.arrays import Array
-from dropexp.console import track_progress
+from dropexp.core.arrays import Array
+from dropexp.core.console import track_progress
+from dropexp.core.errors import InputError
+from dropexp.core.system_resources import require_memory
+from dropexp.core.text import format_count, format_list
 from dropexp.data.dataset import Dataset, Metadata
 from dropexp.data.readers.assembly import assemble_dataset
 from dropexp.data.readers.image_directories import Listing
-from dropexp.errors import InputError
-from dropexp.system_resources import require_memory
-from dropexp.text import format_count, format_list
 
 Size = Sequence[int] | None  # height and width
 

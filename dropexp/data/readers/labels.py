@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dropexp.arrays import Array
-from dropexp.errors import InputError
+from dropexp.core.arrays import Array
+from dropexp.core.errors import InputError
 
 FEW_CLASSES = 20
 MAX_CLASSES = 10_000

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from dropexp.arrays import Array
+from dropexp.core.arrays import Array
 
 Parts = list[tuple[Array, Array]]
 

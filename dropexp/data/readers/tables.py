@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dropexp.arrays import Array
+from dropexp.core.arrays import Array
+from dropexp.core.errors import InputError, build_extra_error, suggest_name
 from dropexp.data.readers.cells import Column, assign_decimal_marks, format_cell, normalize_name
 from dropexp.data.readers.delimited import read_delimited
 from dropexp.data.readers.headers import SAMPLE_ROW_COUNT, find_header
-from dropexp.errors import InputError, build_extra_error, suggest_name
 
 TableSource = Path | pd.DataFrame
 TYPED_SUFFIXES = (".xlsx", ".parquet")  # formats whose cells are not all text

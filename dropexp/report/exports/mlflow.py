@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from dropexp.analysis.summary import Summary
-from dropexp.errors import InputError, build_extra_error
+from dropexp.core.errors import InputError, build_extra_error
+from dropexp.core.text import redact_url
 from dropexp.report.exports.runs import ExportedRun, iterate_exported_runs
-from dropexp.text import redact_url
 
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 try:

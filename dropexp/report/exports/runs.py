@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from dropexp.analysis.summary import Summary
-from dropexp.text import format_value
+from dropexp.core.text import format_value
 
 
 class ExportedRun(NamedTuple):

@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 
 from dropexp.analysis.summary import Summary
-from dropexp.errors import build_extra_error
-from dropexp.files import write_atomically
+from dropexp.core.errors import build_extra_error
+from dropexp.core.files import write_atomically
 from dropexp.report.exports.runs import ExportedRun, iterate_exported_runs
 
 try:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dropexp.analysis.summary import Summary
-from dropexp.errors import InputError, suggest_name
+from dropexp.core.errors import InputError, suggest_name
 from dropexp.report.figures import (
     calibration,
     curves,

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from dropexp.analysis.rows import ConditionSummary
-from dropexp.arrays import Array
-from dropexp.errors import InputError
-from dropexp.metrics import bin_confidence
+from dropexp.analysis.conditions import ConditionSummary
+from dropexp.core.arrays import Array
+from dropexp.core.errors import InputError
+from dropexp.core.metrics import bin_confidence
 from dropexp.report.figures import style
 from dropexp.report.figures.canvas import Canvas, Plot
 

@@ -16,10 +16,11 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from dropexp.analysis.rows import ConditionSummary
+from dropexp.analysis.conditions import ConditionSummary
 from dropexp.analysis.summary import Summary
-from dropexp.errors import InputError, suggest_name
-from dropexp.metrics import METRIC_ALIASES, find_deciding_column, parse_column
+from dropexp.core.errors import InputError, suggest_name
+from dropexp.core.metrics import METRIC_ALIASES, find_deciding_column, parse_column
+from dropexp.core.text import format_count
 from dropexp.report.figures.style import (
     Style,
     create_distinct_styles,
@@ -27,7 +28,6 @@ from dropexp.report.figures.style import (
     escape_label,
 )
 from dropexp.report.notes import format_range
-from dropexp.text import format_count
 
 MAX_CONDITIONS = 60
 DEFAULT_WIDTH, MIN_WIDTH, MAX_WIDTH = 9.0, 2.5, 30.0  # inches

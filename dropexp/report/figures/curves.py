@@ -5,10 +5,10 @@ import math
 import numpy as np
 from matplotlib.axes import Axes
 
-from dropexp.analysis.rows import ConditionSummary
-from dropexp.arrays import Array
-from dropexp.errors import InputError
-from dropexp.metrics import SPLIT_NAMES, parse_column
+from dropexp.analysis.conditions import ConditionSummary
+from dropexp.core.arrays import Array
+from dropexp.core.errors import InputError
+from dropexp.core.metrics import SPLIT_NAMES, parse_column
 from dropexp.report.figures import style
 from dropexp.report.figures.canvas import Canvas, Plot, Rows, create_grid
 from dropexp.report.figures.style import Style

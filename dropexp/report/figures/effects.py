@@ -2,7 +2,7 @@
 
 from matplotlib.axes import Axes
 
-from dropexp.analysis.rows import Verdict
+from dropexp.analysis.conditions import Verdict
 from dropexp.report.figures import style
 from dropexp.report.figures.canvas import Canvas, Plot, Rows, create_grid
 

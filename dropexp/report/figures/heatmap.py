@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import FigureBase
 
-from dropexp.analysis.rows import ConditionSummary
-from dropexp.errors import InputError
-from dropexp.metrics import parse_column
+from dropexp.analysis.conditions import ConditionSummary
+from dropexp.core.errors import InputError
+from dropexp.core.metrics import parse_column
+from dropexp.core.text import format_value
 from dropexp.report.figures import style
 from dropexp.report.figures.canvas import Canvas, Plot, Rows, create_grid
 from dropexp.report.numbers import format_number
-from dropexp.text import format_value
 
 MAX_TICKS = 20
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from dropexp.analysis.rows import ConditionSummary
-from dropexp.arrays import Array
-from dropexp.errors import InputError
+from dropexp.analysis.conditions import ConditionSummary
+from dropexp.core.arrays import Array
+from dropexp.core.errors import InputError
 from dropexp.report.figures import style
 from dropexp.report.figures.canvas import Canvas, Plot
 from dropexp.store.runs import find_artifact

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from dropexp.analysis.rows import ConditionSummary
+from dropexp.analysis.conditions import ConditionSummary
+from dropexp.core.text import format_settings
 from dropexp.report.figures import style
 from dropexp.report.figures.canvas import Canvas, Plot, Rows
-from dropexp.text import format_settings
 
 KEY = "bars are 95% confidence intervals of the difference from the baseline"
 

@@ -10,9 +10,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, NullFormatter
 
-from dropexp.arrays import Array
-from dropexp.metrics import parse_column
-from dropexp.text import sanitize_text
+from dropexp.core.arrays import Array
+from dropexp.core.metrics import parse_column
+from dropexp.core.text import sanitize_text
 
 # The colours of Okabe and Ito, which stay distinct under the common kinds of colour blindness.
 BLACK, BLUE, ORANGE, GREEN, RED = "#222222", "#0072B2", "#E69F00", "#009E73", "#D55E00"

@@ -5,10 +5,10 @@ import math
 from matplotlib.axes import Axes
 
 from dropexp.analysis.tuning import compute_trial_score
-from dropexp.errors import InputError
+from dropexp.core.errors import InputError
+from dropexp.core.text import format_value
 from dropexp.report.figures import style
 from dropexp.report.figures.canvas import Canvas, Plot, Rows, create_grid
-from dropexp.text import format_value
 
 
 def draw_tuning(canvas: Canvas) -> Plot:

@@ -1,0 +1,75 @@
+"""The options, error messages and exit statuses that commands share."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from dropexp.core.console import logger
+from dropexp.core.errors import InputError
+lazy from dropexp import api
+lazy from dropexp.results import Results
+
+EXIT_FAILED, EXIT_BAD_INPUT, EXIT_UNDECIDED = 1, 2, 3
+RESULTS = Path("results")
+OTHER_PATH = "another path (--results, --out, DROPEXP_DATA_DIR)."
+HINTS = {
+    **dict.fromkeys(
+        (errno.ENOSPC, errno.EDQUOT, errno.EFBIG),
+        "Free some space and run the same command again; finished runs are kept.",
+    ),
+    **dict.fromkeys(
+        (errno.EACCES, errno.EPERM, errno.EROFS), f"Make it writable, or choose {OTHER_PATH}"
+    ),
+    errno.ENOENT: "Check the path.",
+}
+
+ResultsOption = Annotated[Path, Option(metavar="DIR", help="The directory that holds the studies.")]
+SetOption = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Override a key with a YAML value; repeatable."),
+]
+WhereOption = Annotated[
+    list[str] | None,
+    Option(
+        "--where", metavar="KEY=VALUE", help="Use only the conditions with this value; repeatable."
+    ),
+]
+StudyArgument = Annotated[
+    str | None, Argument(help="A name, a study directory or a config. Default: the last one run.")
+]
+
+
+@contextmanager
+def handle_cli_errors() -> Iterator[None]:
+    """Convert an error that the user can correct into one message and an exit status."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # as in `dropexp report | head`; typer ends quietly
+    except (InputError, OSError, MemoryError, UnicodeEncodeError) as error:
+        message = str(error)
+        if isinstance(error, OSError):
+            hint = HINTS.get(error.errno or 0, f"Choose {OTHER_PATH}")
+            message = f"{error.filename or 'Writing failed'}: {error.strerror or error}. {hint}"
+        elif isinstance(error, UnicodeEncodeError):
+            message = f"{error.object!a:.200} cannot be encoded in this locale. Set PYTHONUTF8=1."
+        elif isinstance(error, MemoryError):
+            message = "Out of memory. Use less data or a smaller network."
+        logger.error(f"error: {message}")
+        raise typer.Exit(EXIT_BAD_INPUT) from None
+
+
+def load_results(study: str | None, results: Path) -> Results:
+    study_results = api.load(study, results=results)
+    for warning in study_results.warnings:
+        logger.warning(warning)
+    return study_results
+
+
+def split_names(text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]

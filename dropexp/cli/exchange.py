@@ -1,0 +1,63 @@
+"""Commands that move runs between studies and other trackers."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dropexp.cli.common import RESULTS, ResultsOption, StudyArgument, load_results, split_names
+from dropexp.core.errors import InputError
+from dropexp.core.text import sanitize_text
+lazy from dropexp import api
+
+
+def import_table(
+    file: Annotated[Path, Argument(help="A table with seed, epoch and metric columns.")],
+    name: Annotated[str | None, Option(help="The study's name. Default: the file's.")] = None,
+    settings: Annotated[
+        str | None,
+        Option(metavar="A,B", help="The columns that define a condition. Default: inferred."),
+    ] = None,
+    rename: Annotated[
+        list[str] | None, Option(metavar="OLD=NEW", help="Rename a column; repeatable.")
+    ] = None,
+    metric: Annotated[
+        str | None, Option(help="What verdicts decide by, such as acc or f1.")
+    ] = None,
+    results: ResultsOption = RESULTS,
+) -> None:
+    """Turn runs from another program into a study."""
+    new_names = {old: new for old, _, new in (each.rpartition("=") for each in rename or ())}
+    if "" in (*new_names, *new_names.values()):
+        raise InputError("--rename takes OLD=NEW, such as --rename run=seed.")
+    print(
+        api.import_runs(
+            file,
+            name,
+            settings=split_names(settings),
+            rename=new_names,
+            metric=metric,
+            results=results,
+        )
+    )
+
+
+def merge(
+    sources: Annotated[list[str], Argument(help="Study directories or names.")],
+    into: Annotated[str, Option(metavar="STUDY", help="A name or a directory; it may be new.")],
+    results: ResultsOption = RESULTS,
+) -> None:
+    """Join the runs of one study from several machines."""
+    print(api.merge(sources, into, results=results))
+
+
+def export(
+    to: Annotated[str, Option(help="mlflow or tensorboard.")],
+    out: Annotated[
+        str, Option(metavar="DESTINATION", help="A directory, or an MLflow tracking URI.")
+    ],
+    study: StudyArgument = None,
+    results: ResultsOption = RESULTS,
+) -> None:
+    """Write the finished runs to MLflow or TensorBoard."""
+    print(sanitize_text(load_results(study, results).export(to.lower(), out)))

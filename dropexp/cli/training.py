@@ -1,0 +1,116 @@
+"""Commands that execute a study's code."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from dropexp.cli.common import (
+    EXIT_FAILED,
+    RESULTS,
+    ResultsOption,
+    SetOption,
+    WhereOption,
+    load_results,
+)
+from dropexp.core.console import logger
+from dropexp.core.text import format_path, sanitize_text
+lazy from dropexp import api
+lazy from dropexp.analysis.summary import select_runs
+lazy from dropexp.mlp.gradcheck import MAX_RELATIVE_ERROR
+lazy from dropexp.report import inventory
+lazy from dropexp.report.terminal import render_aligned
+lazy from dropexp.runner.tasks import RunOptions, find_tasks
+lazy from dropexp.study.document import parse_assignments
+lazy from dropexp.workflows.run import prepare_run
+
+
+def run(
+    config: Annotated[
+        Path, Argument(help="A study's YAML file, or a study directory to continue.")
+    ],
+    assignments: SetOption = None,
+    jobs: Annotated[
+        int | None, Option("--jobs", "-j", min=1, help="Cores to use. Default: all usable ones.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List what would be trained.")] = False,
+    force: Annotated[bool, Option("--force", help="Train finished runs again.")] = False,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Train on this Dask cluster.")
+    ] = None,
+    save_weights: Annotated[
+        bool, Option("--save-weights", help="Keep each run's weights as weights.npz.")
+    ] = False,
+    results: ResultsOption = RESULTS,
+) -> None:
+    """Train the runs that a study still lacks."""
+    overrides = parse_assignments(assignments or [])
+    options = RunOptions(jobs, force, scheduler, save_weights)
+    if dry_run:
+        prepared, store = prepare_run(config, overrides, results.expanduser(), download=False)
+        for note in prepared.notes:
+            logger.info(note)
+        summary = select_runs(prepared.plan, store.create_reader(prepared.plan))
+        tasks = find_tasks(prepared.plan, summary.required_runs, options)
+        for data in prepared.data.loaded.values():
+            if roles := data.metadata.get("roles"):
+                print(render_aligned([["column", "role"], *map(list, roles)]), end="\n\n")
+        print(inventory.render_dry_run(summary, tasks))
+        return
+    study_results = api.run(config, set=overrides, results=results, **vars(options))
+    print(study_results, flush=True)
+    for problem in study_results.problems:
+        logger.info(problem)
+    if not study_results.complete:
+        raise typer.Exit(EXIT_FAILED)
+    directory = study_results.directory
+    is_default = directory.parent == RESULTS.absolute()
+    name = shlex.quote(directory.name if is_default else format_path(directory))
+    logger.info(
+        f"Results are in {format_path(directory)}. Next: dropexp plot {name}, or dropexp report "
+        f"{name}"
+    )
+
+
+def predict(
+    study: Annotated[str, Argument(help="A name, a study directory or a config.")],
+    file: Annotated[Path, Argument(help="A table, an .npz, an image or a directory of images.")],
+    where: WhereOption = None,
+    seed: Annotated[
+        int | None, Option(help="Use this run. Default: the mean of all seeds.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(help="Write the CSV to this file instead of printing.")
+    ] = None,
+    results: ResultsOption = RESULTS,
+) -> None:
+    """Classify new examples with the condition that the report recommends."""
+    conditions = parse_assignments(where or [], "--where")
+    load_results(study, results).write_predictions(file, out or sys.stdout, conditions, seed=seed)
+    if out:
+        logger.info(f"Wrote {out}")
+
+
+def gradcheck(
+    config: Annotated[Path, Argument(help="The study's YAML file.")], assignments: SetOption = None
+) -> None:
+    """Compare analytic with numeric gradients for each condition. Exit 1 on a mismatch."""
+    mismatch_count = 0
+    for label, errors in api.check_gradients(config, parse_assignments(assignments or [])):
+        print(sanitize_text(label))
+        for name, error in errors.items():
+            is_match = error <= MAX_RELATIVE_ERROR
+            mismatch_count += not is_match
+            print(
+                f"  {name:10} relative error {error:.1e}  {'ok' if is_match else 'MISMATCH'}",
+                flush=True,
+            )
+    if mismatch_count:
+        logger.error(
+            f"A relative error exceeds {MAX_RELATIVE_ERROR:g}. Check each layer's backward pass, "
+            f"and that add_gradient is the gradient of compute_penalty."
+        )
+        raise typer.Exit(EXIT_FAILED)

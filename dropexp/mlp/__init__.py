@@ -1,0 +1,1 @@
+"""The built-in backend: a NumPy multilayer perceptron with its regularizers."""

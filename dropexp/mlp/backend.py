@@ -1,0 +1,117 @@
+"""The built-in backend: a NumPy multilayer perceptron with regularizers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from dropexp.backends.base import PROCESS_BYTES, Monitor, Resources
+from dropexp.backends.code.bundles import Bundle, load_in_worker
+from dropexp.core.errors import SettingConflictError
+from dropexp.core.records import RunResult, RunSpec, StudyKind
+from dropexp.core.settings import Schema, Settings, collect_settings
+from dropexp.data.dataset import DataInfo
+from dropexp.data.settings import DataSettings
+from dropexp.data.splits import DataSplits
+from dropexp.mlp.plugins import add_plugin_settings, collect_plugins
+from dropexp.mlp.regularizers import REGULARIZERS
+from dropexp.mlp.regularizers.base import Regularizer, monitors_validation
+from dropexp.mlp.training.artifacts import EXPORTERS
+from dropexp.mlp.training.checkpoints import create_checkpoint, restore_checkpoint
+from dropexp.mlp.training.model import EVALUATION_BATCH_SIZE
+from dropexp.mlp.training.settings import TrainingSettings
+from dropexp.mlp.training.trainer import Trainer
+
+
+class MlpBackend:
+    kind = StudyKind.MLP
+
+    def __init__(self, bundles: Sequence[Bundle] = (), loaded: Sequence[Any] = ()) -> None:
+        """`loaded` holds the module or class of each plug-in bundle."""
+        self.bundles, self.plugins, self.schema = (
+            bundles,
+            collect_plugins(bundles, loaded),
+            Schema(),
+        )
+        for namespace in (DataSettings, TrainingSettings, *(r.Settings for r in REGULARIZERS)):
+            self.schema |= collect_settings(namespace)
+        for plugin in self.plugins:
+            add_plugin_settings(self.schema, plugin)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load_backend, (self.bundles,)
+
+    def get_active_regularizers(self, settings: Settings) -> list[type[Regularizer]]:
+        candidates = (*REGULARIZERS, *self.plugins)
+        return [each for each in candidates if self.schema.is_enabled(each.setting, settings)]
+
+    def selects_on_validation(self, settings: Settings) -> bool:
+        return any(map(monitors_validation, self.get_active_regularizers(settings)))
+
+    def resolve_settings(self, settings: Settings, data: DataInfo | None) -> Settings:
+        assert data
+        # The defaults follow the whole data set, so that a train_size sweep changes nothing else.
+        batch_size = settings.batch_size or min(100, max(8, data.pool_size // 12))
+        epochs = settings.epochs or (100 if data.pool_size < 2000 else 25)
+        if settings.warmup_epochs > epochs:
+            message = f"warmup_epochs can be at most the {epochs} epochs of the run."
+            raise SettingConflictError("warmup_epochs", message)
+        settings |= {
+            "batch_size": min(batch_size, settings.train_size),
+            "epochs": epochs,
+            "eval_every": min(settings.eval_every, epochs),
+        }
+        for regularizer_type in REGULARIZERS:
+            settings = regularizer_type.resolve_settings(settings, data)
+        for plugin in self.plugins:
+            try:
+                if self.schema.is_enabled(plugin.setting, settings):
+                    settings = plugin.resolve_settings(settings, data) or settings
+            except ValueError as error:
+                raise SettingConflictError(plugin.setting, str(error)) from None
+        return settings
+
+    def get_identity(self, settings: Settings) -> dict[str, Any]:
+        active = [
+            self.plugins[each]
+            for each in self.get_active_regularizers(settings)
+            if each in self.plugins
+        ]
+        return {"plugins": active} if active else {}
+
+    def estimate_resources(self, settings: Settings, data: DataInfo | None) -> Resources:
+        assert data
+        widths = [data.feature_count, *settings.hidden, data.class_count]
+        parameter_count = sum(d * h for d, h in pairwise(widths))
+        example_count = settings.train_size + settings.val_size + settings.test_size
+        float_count = (
+            10 * parameter_count  # values, gradients, two moments, and a checkpoint's copies
+            + example_count * (widths[0] + data.class_count)
+            + 6 * settings.batch_size * sum(widths)
+            + 3 * min(example_count, EVALUATION_BATCH_SIZE) * max(widths)
+        )
+        cost = settings.epochs * (3 * settings.train_size + settings.val_size) * parameter_count
+        return Resources(PROCESS_BYTES + data.byte_count + 4 * float_count, cost)
+
+    def create_trainer(self, spec: RunSpec, splits: DataSplits) -> Trainer:
+        return Trainer(spec, splits, self.get_active_regularizers(spec.settings))
+
+    @np.errstate(all="ignore")  # overflow is recorded as divergence
+    def train_run(self, spec: RunSpec, splits: DataSplits | None, monitor: Monitor) -> RunResult:
+        assert splits
+        trainer = self.create_trainer(spec, splits)
+        if monitor.checkpoint and not restore_checkpoint(trainer, monitor.checkpoint):
+            trainer = self.create_trainer(spec, splits)
+        for fraction in trainer.iterate_steps():
+            monitor.report_progress(
+                fraction, trainer.state.history, lambda: create_checkpoint(trainer)
+            )
+        result = trainer.finish_run()
+        names = spec.artifacts if result.final else ()
+        return replace(result, artifacts={name: EXPORTERS[name](trainer) for name in names})
+
+
+def load_backend(bundles: Sequence[Bundle]) -> MlpBackend:
+    return MlpBackend(bundles, load_in_worker(bundles))

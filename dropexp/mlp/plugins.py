@@ -1,0 +1,74 @@
+"""Plug-in regularizers: their classes, settings and code digests."""
+
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any, get_type_hints
+
+from dropexp.backends.code.bundles import Bundle
+from dropexp.backends.code.sources import compute_source_digest, remove_other_classes
+from dropexp.backends.user_settings import check_setting_name, declare_user_setting
+from dropexp.core.errors import InputError
+from dropexp.core.settings import Role, Schema, Settings, is_plain
+from dropexp.mlp.regularizers.base import Regularizer
+
+
+def is_regularizer(value: Any) -> bool:
+    return isinstance(value, type) and issubclass(value, Regularizer)
+
+
+def find_plugins(bundle: Bundle, loaded: Any) -> dict[type[Regularizer], str]:
+    """Return the regularizers of `loaded`, a module or a class, each with its code's digest."""
+    if bundle.pickled and is_regularizer(loaded):
+        return {loaded: bundle.object_digest}
+    if isinstance(loaded, ModuleType):
+        classes = [
+            value
+            for value in vars(loaded).values()
+            if is_regularizer(value) and value.__module__ in bundle.modules
+            if hasattr(value, "setting") or not value.__subclasses__()  # not a shared base class
+        ]
+    else:
+        classes = [loaded] if is_regularizer(loaded) else []
+    if not classes:
+        raise InputError(
+            "a plug-in defines no subclass of dropexp.Regularizer. Add one, or remove it"
+        )
+
+    def compute_digest(cls: type) -> str:
+        """Editing one class of a file does not change the ids of the others."""
+        sources = dict(zip(bundle.modules, bundle.get_sources(), strict=True))
+        sources[cls.__module__] = remove_other_classes(sources[cls.__module__], cls.__name__)
+        return compute_source_digest(sources.values())
+
+    return {cls: compute_digest(cls) for cls in classes}
+
+
+def add_plugin_settings(schema: Schema, cls: type[Regularizer]) -> None:
+    """The class's `setting` is off at its default. Its other settings apply while that is on."""
+    namespace, switch = getattr(cls, "Settings", object), getattr(cls, "setting", "")
+    annotations = get_type_hints(namespace, include_extras=True)
+    names = [*annotations, *(n for n in vars(namespace) if n not in annotations and n[0] != "_")]
+    if switch not in names:
+        raise InputError(
+            f'{cls.__name__} needs `setting = "NAME"`, and a nested class Settings that declares '
+            "NAME with the default that means off"
+        )
+
+    def is_enabled(settings: Settings) -> bool:
+        return schema.is_enabled(switch, settings)
+
+    for name in names:
+        check_setting_name(name, cls.__name__, schema)
+        if not is_plain(default := getattr(namespace, name, ...)):
+            raise InputError(
+                f"{cls.__name__}.Settings.{name} needs a default: a number, text, a boolean or None"
+            )
+        role, applies = (Role.REGULARIZER, None) if name == switch else (Role.CORE, is_enabled)
+        schema[name] = declare_user_setting(default, annotations.get(name), role, applies)
+
+
+def collect_plugins(
+    bundles: Sequence[Bundle], loaded: Sequence[Any]
+) -> dict[type[Regularizer], str]:
+    pairs = zip(bundles, loaded, strict=True)
+    return {cls: digest for pair in pairs for cls, digest in find_plugins(*pair).items()}

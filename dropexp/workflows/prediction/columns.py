@@ -1,0 +1,72 @@
+"""The columns of a new table, matched with the features and categories of the training table."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from dropexp.core.arrays import Array
+from dropexp.core.errors import InputError
+from dropexp.data.dataset import ColumnInfo
+from dropexp.data.encoder import Encoder
+from dropexp.data.readers.cells import MISSING, Column, normalize_category
+from dropexp.data.readers.tables import ColumnIndex
+
+MIDNIGHT = re.compile(r"(?<=\d)[ Tt]00:00(:00)?$")
+PLAIN_NUMBER = re.compile(r"(-?)0*(\d+)(?:[.,](\d*?)0*)?")
+BOOLEANS = frozendict(true="1", false="0")
+
+
+def select_features(columns: list[Column], encoder: Encoder, has_header: bool) -> list[Column]:
+    """Return the feature columns: by name, or by position if the training data had no names."""
+    source, names = columns[0].source, [column["name"] for column in encoder.columns]
+    if names and has_header:
+        index = ColumnIndex(columns)
+        return [index.find_column(name, "A feature is missing") for name in names]
+    features = names or [str(number + 1) for number in range(int(np.prod(encoder.shape)))]
+    # The table may hold all of the training columns, all but the label, or only the features.
+    for others in (encoder.other_columns, encoder.other_columns[1:], []):
+        if len(layout := sorted([*features, *others], key=int)) == len(columns):
+            by_name = dict(zip(layout, columns, strict=True))
+            return [by_name[name] for name in features]
+    raise InputError(
+        f"{source} has {len(columns)} columns, and the training data had {len(features)} features "
+        "without names. Give those columns in the same order."
+    )
+
+
+@lru_cache(maxsize=10_000)
+def remove_type_spelling(text: str) -> str:
+    """Return one spelling for 7, 007 and 7.0, for TRUE and 1, and for a date and its midnight.
+
+    These differ when one table passes through a CSV file, a spreadsheet or a DataFrame.
+    """
+    if text.casefold() in MISSING:
+        return ""
+    if match := PLAIN_NUMBER.fullmatch(text):
+        return f"{match[1]}{match[2]}.{match[3] or ''}".removesuffix(".")
+    return BOOLEANS.get(text.casefold()) or MIDNIGHT.sub("", text)
+
+
+def find_category_codes(values: Sequence[str], info: ColumnInfo) -> list[int]:
+    """Return each value's index among the training categories, or -1."""
+    categories = info["categories"] or []
+    exact = {category: code for code, category in enumerate(categories)}
+    spellings = list(map(remove_type_spelling, categories))
+    counts = Counter(spellings)
+    equivalent = {each: code for code, each in enumerate(spellings) if counts[each] == 1}
+    keys = values if info["is_verbatim"] else map(normalize_category, values)
+    return [exact.get(key, equivalent.get(remove_type_spelling(key), -1)) for key in keys]
+
+
+def encode_columns(columns: list[Column], encoder: Encoder) -> Array:
+    raw = np.empty((len(columns[0].cells), len(columns)))
+    for index, column in enumerate(columns):
+        if encoder.columns and encoder.columns[index]["categories"] is not None:
+            codes, values = column.factors
+            raw[:, index] = np.array(find_category_codes(values, encoder.columns[index]))[codes]
+        else:
+            raw[:, index] = column.require_numbers("")
+    return raw

@@ -1,0 +1,170 @@
+"""The trained networks of one condition, averaged over its seeds."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TextIO, cast
+
+import numpy as np
+import pandas as pd
+
+from dropexp.analysis.conditions import ConditionSummary
+from dropexp.analysis.recommendation import recommend_row
+from dropexp.analysis.summary import Summary, summarize_runs
+from dropexp.backends.code.bundles import import_temporarily
+from dropexp.core.console import logger
+from dropexp.core.errors import InputError
+from dropexp.core.records import RunSpec, StudyKind
+from dropexp.core.text import format_count, format_list, format_path, sanitize_text
+from dropexp.mlp.backend import MlpBackend
+from dropexp.mlp.training.artifacts import SavedModel
+from dropexp.report.records import render_csv_tables
+from dropexp.runner.tasks import RunOptions, create_task
+from dropexp.store.restoration import locate_inputs
+from dropexp.store.runs import Run
+from dropexp.store.studies import StudyStore
+from dropexp.store.tables import format_cell
+from dropexp.study.document import load_document
+from dropexp.study.plan import Condition, Plan
+from dropexp.workflows.backend_selection import create_backend
+from dropexp.workflows.prediction.inputs import Batch, iterate_batches
+from dropexp.workflows.run import prepare_stored, train_tasks
+
+
+def select_ensemble(summary: Summary, seed: int | None) -> tuple[ConditionSummary, list[Run]]:
+    """Return the condition that the headline recommends, and its runs."""
+    plan = summary.plan
+    if plan.kind is not StudyKind.MLP:
+        reason = (
+            "was trained by your own function"
+            if plan.kind is StudyKind.TRAINER
+            else "holds imported runs"
+        )
+        raise InputError(
+            f"{plan.name} {reason}, so dropexp has no model to predict with. Save the model in the "
+            "code that trains it."
+        )
+    if len({row.condition.settings.dataset for row in summary.rows}) > 1:
+        raise InputError(
+            f"{plan.name} has several data sets. Choose one with --where dataset=NAME."
+        )
+    row = recommend_row(summary)
+    if not (runs := [run for run in row.done.values() if seed in (None, run.seed)]):
+        hint = (
+            f"Its seeds are {format_list(list(map(str, row.done)))}."
+            if row.done
+            else "Run the study first."
+        )
+        raise InputError(
+            f"{row.label} has no finished run{'' if seed is None else f' with seed {seed}'}. {hint}"
+        )
+    return row, runs
+
+
+def train_weights(
+    store: StudyStore, condition: Condition, runs: Sequence[Run], plugins: Sequence[Any]
+) -> None:
+    """Train `runs` again, and keep their weights."""
+    options = RunOptions(save_weights=True)
+    try:
+        prepared = prepare_stored(store, plugins=plugins)
+    except InputError as error:
+        command = f"dropexp run {format_path(store.path)} --save-weights"
+        raise InputError(
+            f"{store.path.name} has no saved weights, and `{command}` cannot train them yet. "
+            f"{error}"
+        ) from None
+    if condition.id not in prepared.plan.conditions:
+        raise InputError(
+            f"{store.path.name} has no saved weights, and its code or dropexp has changed since it "
+            "ran. Run its config again with --save-weights."
+        )
+    condition = prepared.plan.conditions[condition.id]
+    with store.hold_lock(), closing(prepared.open_pool(options)) as pool:
+        plan = store.read_plan()
+        failed = train_tasks(
+            prepared, pool, [create_task(prepared.plan, condition, r, False, options) for r in runs]
+        )
+        store.write_tables(render_csv_tables(summarize_runs(plan, store.create_reader(plan))))
+    if failed:
+        raise InputError(
+            f"Training the weights of {failed[0].label} failed. See the message above."
+        )
+
+
+def load_backend(
+    store: StudyStore, plan: Plan, condition: Condition, plugins: Sequence[Any]
+) -> MlpBackend:
+    """Execute the study's plug-ins only if the condition uses one."""
+    backend = MlpBackend()
+    custom_names = condition.settings.keys() - backend.schema.keys() - condition.inactive
+    if all(plan.is_default(name, condition.settings[name]) for name in custom_names):
+        return backend
+    files = {name for name in plan.get_input_names() if name.endswith(".py")}
+    config, directory = locate_inputs(store, plan, {"plugins": plan.config["plugins"]}, files)
+    document = replace(load_document(config), directory=directory).add_code(plugins=plugins)
+    if document.compute_code_digests() != plan.code_digests:
+        raise InputError(f"The plug-ins of {plan.name} have changed since it ran. Run it again.")
+    return cast(
+        MlpBackend, create_backend(None, config["plugins"], directory, document.code_objects)
+    )
+
+
+def iterate_predictions(
+    store: StudyStore, summary: Summary, data: Any, seed: int | None, plugins: Sequence[Any]
+) -> Iterator[pd.DataFrame]:
+    """Return the predictions for `data` in batches, so that memory does not grow with its size."""
+    plan, (row, runs) = summary.plan, select_ensemble(summary, seed)
+    if isinstance(data, str | Path) and not Path(data).expanduser().exists():
+        raise InputError(f"There is no file {data}. Check the path.")
+    weights = {run.seed: run.read_model() for run in runs}
+    if without_weights := [run for run in runs if not weights[run.seed]]:
+        train_weights(store, row.condition, without_weights, plugins)
+    backend = load_backend(store, plan, row.condition, plugins)
+    settings = backend.schema.create_settings(row.condition.settings)
+    logger.info(f"Predicting with {row.label}, averaged over {format_count(len(runs), 'seed')}.")
+    with import_temporarily(backend.bundles):
+        regularizers = backend.get_active_regularizers(settings)
+        models = [
+            SavedModel(
+                RunSpec(settings, run.seed, plan.metric),
+                weights.pop(run.seed) or run.read_model() or {},
+                regularizers,
+            )
+            for run in runs
+        ]
+    return iterate_ensemble(models, iterate_batches(data, models[0].encoder, settings))
+
+
+def iterate_ensemble(
+    models: Sequence[SavedModel], batches: Iterable[Batch]
+) -> Iterator[pd.DataFrame]:
+    class_names, offset = np.array(models[0].encoder.class_names, object), 0
+    for batch in batches:
+        probabilities = np.mean([m.predict(batch.get_raw(m.encoder), offset) for m in models], 0)
+        if not np.isfinite(probabilities).all():
+            index = offset + np.isfinite(probabilities).all(axis=1).argmin() + 1
+            raise InputError(
+                f"Example {index} has values so large that the network overflows. Correct it."
+            )
+        frame = pd.DataFrame(probabilities, columns=[f"probability_{name}" for name in class_names])
+        frame.insert(0, "prediction", class_names[np.argmax(probabilities, axis=1)])
+        if batch.files:
+            frame.insert(0, "file", list(batch.files))
+        offset += len(frame)
+        yield frame
+    if not offset:
+        raise InputError("The input has no examples. Add rows or images.")
+
+
+def write_csv(frames: Iterable[pd.DataFrame], file: TextIO) -> None:
+    for index, frame in enumerate(frames):
+        for name in frame.columns.intersection(["file", "prediction"]):
+            frame[name] = frame[name].map(
+                {text: format_cell(text) for text in frame[name].unique()}
+            )
+        text = frame.to_csv(
+            index=False, header=index == 0, float_format="%.6g", lineterminator="\n"
+        )
+        file.write(sanitize_text(text) if file.isatty() else text)

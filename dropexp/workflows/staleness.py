@@ -1,0 +1,74 @@
+"""Comparing a stored study with its config and data as they are now."""
+
+import json
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from dropexp.analysis.checks import Check, CheckStatus, check_expectations
+from dropexp.analysis.summary import Summary
+from dropexp.backends.function import create_data_schema
+from dropexp.backends.user_settings import declare_user_setting
+from dropexp.core.errors import InputError
+from dropexp.core.records import StudyKind
+from dropexp.core.settings import Schema
+from dropexp.mlp.backend import MlpBackend
+from dropexp.store.studies import StudyStore
+from dropexp.study.datasets import has_data_changed
+from dropexp.study.definition import Study, parse_study
+from dropexp.study.document import load_document
+from dropexp.study.plan import Plan
+
+
+def restore_schema(plan: Plan) -> Schema:
+    """Return the study's schema from its stored declarations, without executing its code."""
+    schema = MlpBackend().schema if plan.kind is StudyKind.MLP else create_data_schema()
+    for name, declaration in plan.declarations.items():
+        if name not in schema or plan.kind is StudyKind.IMPORTED:
+            types = {type(each.settings[name]) for each in plan.conditions.values()}
+            annotation = types.pop() if types in ({str}, {bool}) else Any
+            schema[name] = declare_user_setting(declaration.default, annotation, declaration.role)
+    return schema
+
+
+class CurrentConfig:
+    """A study's file, if it can be found, with the overrides that the study last ran with."""
+
+    def __init__(self, store: StudyStore, plan: Plan, path: Path | None) -> None:
+        origin = store.read_origin()
+        self.plan, self.path = plan, path or origin.config
+        self.overrides = origin.overrides if origin.config else plan.overrides
+
+    @cached_property
+    def study(self) -> Study | None:
+        if not self.path or not self.path.is_file():
+            return None
+        document = load_document(self.path, self.overrides)
+        if self.plan.kind is StudyKind.IMPORTED:  # its file only holds `name` and `expect`
+            document.root.set_item("trainer", "<imported>", "")
+        return parse_study(document, restore_schema(self.plan))
+
+    @cached_property
+    def change(self) -> str | None:
+        """What has changed since the study ran: "settings", "code", "data" or nothing."""
+        try:
+            study = self.study
+        except InputError:
+            return "settings"
+        if study is None or self.plan.kind is StudyKind.IMPORTED:
+            return None
+        current, stored = json.loads(json.dumps([study.to_config(), self.plan.config]))
+        if current != stored:
+            return "settings"
+        with suppress(InputError):  # absent code cannot be compared
+            if study.document.compute_code_digests() != self.plan.code_digests:
+                return "code"
+        digests = {condition.data_digest for condition in self.plan.conditions.values()}
+        return "data" if has_data_changed(study, digests) else None
+
+    def check_summary(self, summary: Summary) -> list[Check]:
+        if self.study and self.change:
+            reason = f"its {self.change} changed since it was run"
+            return [Check(CheckStatus.UNDECIDED, self.plan.name, reason)]
+        return check_expectations(summary, (self.study or self.plan).expect)
