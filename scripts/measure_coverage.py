@@ -1,7 +1,8 @@
-"""The simulations of tests/test_statistics.py, with more studies. Run it with PYTHONPATH=tests."""
+"""The simulations of tests/simulation.py, with more studies. Run it with PYTHONPATH=tests."""
 
-from simulation import EXAMPLES_MATTER, SEEDS_DOMINATE
-from test_statistics import (
+from simulation import (
+    EXAMPLES_MATTER,
+    SEEDS_DOMINATE,
     STAGES,
     measure_coverage,
     measure_false_verdicts,

@@ -7,16 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import yaml
 from typer.testing import CliRunner
 
+import dropexp
 from dropexp.cli import app
 from dropexp.core.records import RunSpec
 from dropexp.data.dataset import Dataset
 from dropexp.data.splits import prepare_splits
 from dropexp.mlp.backend import MlpBackend
 from dropexp.study.document import load_document
-from dropexp.workflows.run import parse_document
+from dropexp.workflows.run import parse_document, prepare_study
 
 REPOSITORY = Path(__file__).parent.parent
 SMALL = {"dataset": "blobs.npz", "hidden": [8], "epochs": 3, "seeds": 2}
@@ -129,3 +131,42 @@ def find_free_port():
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
         return listener.getsockname()[1]
+
+
+PASSING_EXPECTATIONS = [{"metric": "val_acc", "at_least": 0}]
+METHODS = {
+    "none": {},
+    "Dropout": {"tune": {"keep_ratio": {"min": 0.3, "max": 0.95}}},
+    "smoothing": {"label_smoothing": 0.1},
+}
+TUNE = {"learning_rate": {"min": 1e-4, "max": 0.1, "log": True}}
+
+
+def plan_config(**config):
+    return prepare_study(*read_study(config), download=False).plan
+
+
+MIXED_EXPECTATIONS = [{"metric": "val_acc", "at_least": 0, "at_most": 0}]
+SPLIT_CONFIG = {"hidden": [32], "epochs": 30, "learning_rate": 0.01, "seeds": 3}
+
+
+def make_noise(row_count, column_count=12, seed=0):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(row_count, column_count))).add_prefix("f")
+    return frame.assign(label=rng.integers(0, 2, row_count))
+
+
+def run_on_dataset(dataset, **changes):
+    return dropexp.run(SPLIT_CONFIG | {"dataset": dataset} | changes, quiet=True, jobs=1)
+
+
+def run_study_cli(*options, **changes):
+    return run_cli("run", write_study(**changes), *options).stderr
+
+
+def snapshot_run_files():
+    paths = Path().glob("results/*/runs/*/*/*")
+    return {path: (path.read_bytes(), path.stat().st_ino) for path in paths}
+
+
+IN_SPAN = {"optimizer": "sgd", "hidden": (64,), "train_size": 30, "epochs": 6}

@@ -6,9 +6,17 @@ from pathlib import Path
 
 import numpy as np
 from helpers import make_settings
+from scipy import stats
+from scipy.special import log_softmax
 
+from dropexp.analysis.intervals import (
+    SamplingVariance,
+    compute_sampling_variances,
+    estimate_paired_difference,
+)
 from dropexp.analysis.summary import summarize_runs
-from dropexp.core.records import HELD_OUT_DTYPE, RunStatus
+from dropexp.core.metrics import DECIDING_METRICS, METRICS
+from dropexp.core.records import HELD_OUT_DTYPE, Predictions, RunStatus
 from dropexp.core.settings import Role
 from dropexp.store.runs import Run
 from dropexp.study.plan import Condition, Declaration, Plan, Point
@@ -80,3 +88,73 @@ def summarize_conditions(*conditions, test_size=0, **options):
     declarations = {"l2": Declaration(0.0, Role.REGULARIZER)}
     plan = Plan("s", {}, declarations, seeds, points, ["l2"], **{"stages": [len(seeds)]} | options)
     return summarize_runs(plan, lambda id_, seed: conditions[int(id_)][seed])
+
+
+STAGES = [5, 10, 20, 40]
+
+
+def estimate_interval(groups, condition, baseline, uses_examples=True):
+    records = [list(map(make_records, groups, each, strict=True)) for each in (condition, baseline)]
+    sampling = compute_sampling_variances(*records, ["correct"])["correct"]
+    differences = condition.mean(axis=1) - baseline.mean(axis=1)
+    return estimate_paired_difference(
+        differences, sampling if uses_examples else SamplingVariance()
+    )
+
+
+def measure_coverage(seed_count, is_fixed, regime, study_count, uses_examples=True):
+    rng, covered_count = np.random.default_rng(0), 0
+    truth = stats.norm.cdf(0.1 / np.linalg.norm([1, NOISE_SD, *regime])) - 0.5
+    for _ in range(study_count):
+        rows, (baseline, condition) = simulate_correct(rng, seed_count, is_fixed, [0, 0.1], regime)
+        d = estimate_interval(rows, condition, baseline, uses_examples)
+        covered_count += d.low <= truth <= d.high
+    return covered_count / study_count
+
+
+def measure_group_coverage(seed_count, uses_groups, study_count=400):
+    rng, groups, covered_count = np.random.default_rng(0), np.repeat(np.arange(100), 6), 0
+    for _ in range(study_count):
+        group_effects = rng.normal(size=100) + 0.5 * rng.normal(size=(2, 1, 100))
+        correct = group_effects[..., groups] + 0.5 * rng.normal(size=(2, seed_count, 600)) > 0
+        d = estimate_interval([groups if uses_groups else np.arange(600)] * seed_count, *correct)
+        covered_count += d.low <= 0 <= d.high
+    return covered_count / study_count
+
+
+def simulate_predictions(rng, seed_count, size):
+    """Return predictions by condition and seed, on one test set with classes of 80, 12 and 8%."""
+    labels = rng.choice(3, size, p=[0.8, 0.12, 0.08])
+    signal = np.reshape([1.0, 1.2], (2, 1, 1, 1)) + 0.05 * rng.normal(size=(2, seed_count, 1, 1))
+    examples = rng.normal(size=(size, 3)) + 0.4 * rng.normal(size=(2, 1, size, 3))
+    logits = signal * np.eye(3)[labels] + examples + 0.4 * rng.normal(size=(2, seed_count, size, 3))
+    return [[Predictions(each, labels) for each in runs] for runs in log_softmax(logits, axis=-1)]
+
+
+def create_run(seed, predictions):
+    records, final = make_records(np.arange(len(predictions.labels)), 0), {"val_balance": 0.24}
+    for name in DECIDING_METRICS:
+        records[METRICS[name].field] = values = METRICS[name].compute_per_example(predictions)
+        final[f"val_{name}"] = values.mean()
+    return MemoryRun(Path(), seed, RunStatus.DONE, final, records=records)
+
+
+def measure_metric_coverage(study_count=300):
+    rng = np.random.default_rng(0)
+
+    def simulate_differences(seed_count, size):
+        conditions = simulate_predictions(rng, seed_count, size)
+        runs = [[create_run(seed, each) for seed, each in enumerate(c)] for c in conditions]
+        return summarize_conditions(*runs).rows[1].differences
+
+    large = [simulate_differences(1, 3000) for _ in range(150)]
+    truths = {column: np.mean([each[column].mean for each in large]) for column in large[0]}
+    studies = [simulate_differences(5, 400) for _ in range(study_count)]
+    return {c: np.mean([s[c].low <= truths[c] <= s[c].high for s in studies]) for c in truths}
+
+
+def measure_false_verdicts(stages, is_fixed, study_count):
+    rng = np.random.default_rng(0)
+    studies = (simulate_runs(rng, stages[-1], is_fixed, [0] * 4) for _ in range(study_count))
+    summaries = (summarize_conditions(*runs, stages=stages) for runs in studies)
+    return np.mean([any(row.verdict in ("better", "worse") for row in s.rows) for s in summaries])

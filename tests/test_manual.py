@@ -1,4 +1,4 @@
-"""The manual names everything that is public, and its tutorials run."""
+"""The manual documents every public name, and its tutorials run."""
 
 import inspect
 import re
@@ -18,6 +18,8 @@ from dropexp.core.settings import STUDY_KEYS
 from dropexp.report.figures import KINDS
 
 DOCS = REPOSITORY / "docs"
+
+
 # The tests have no CIFAR-10, and too little time for 30 seeds.
 WITHOUT_CIFAR = [
     "dataset=fashion-mnist-sample",

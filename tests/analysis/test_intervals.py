@@ -1,0 +1,101 @@
+"""Seeded simulations of the intervals and of the error rates."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from simulation import (
+    EXAMPLES_MATTER,
+    HELD_OUT_SIZE,
+    SEEDS_DOMINATE,
+    STAGES,
+    estimate_interval,
+    make_records,
+    measure_coverage,
+    measure_false_verdicts,
+    measure_group_coverage,
+    measure_metric_coverage,
+)
+
+from dropexp.analysis.intervals import (
+    SamplingVariance,
+    apply_holm_correction,
+    compute_sampling_variances,
+    estimate_paired_difference,
+    estimate_required_seeds,
+)
+from dropexp.core.metrics import DECIDING_METRICS
+
+
+@pytest.mark.parametrize("regime", [SEEDS_DOMINATE, EXAMPLES_MATTER], ids=["seeds", "examples"])
+@pytest.mark.parametrize("is_fixed", [True, False], ids=["fixed", "per_seed"])
+@pytest.mark.parametrize("seed_count", [3, 5, 20])
+def test_accuracy_intervals_cover_the_truth(seed_count, is_fixed, regime):
+    assert measure_coverage(seed_count, is_fixed, regime, study_count=500) >= 0.93
+
+
+def test_coverage_needs_the_variance_of_shared_examples():
+    assert measure_coverage(30, True, EXAMPLES_MATTER, 200, uses_examples=False) < 0.9
+
+
+@pytest.mark.parametrize("seed_count", [5, 20])
+def test_intervals_cover_the_truth_with_six_correlated_rows_a_group(seed_count):
+    assert (
+        measure_group_coverage(seed_count, True)
+        >= 0.93
+        > measure_group_coverage(seed_count, False, 100)
+    )
+
+
+def test_intervals_of_every_deciding_metric_cover_the_truth():
+    coverage = measure_metric_coverage()
+    assert len(coverage) == len(DECIDING_METRICS)
+    assert min(coverage.values()) >= 0.93
+
+
+@pytest.mark.parametrize(("stages", "is_fixed"), [([5], True), ([5], False), (STAGES, True)])
+def test_family_wise_error_rate_is_at_most_5_percent(stages, is_fixed):
+    assert measure_false_verdicts(stages, is_fixed, study_count=200) <= 0.05 + 0.015  # 1 SE
+
+
+def test_seeds_that_agree_by_chance_give_no_narrower_interval():
+    rng = np.random.default_rng(0)
+    baseline = rng.random((5, HELD_OUT_SIZE)) < 0.5
+    condition = rng.permuted(baseline, axis=1)
+    condition[np.arange(5), condition.argmin(axis=1)] = True  # each seed gains exactly one example
+    d = estimate_interval(np.arange(5 * HELD_OUT_SIZE).reshape(5, -1), condition, baseline)
+    assert d.high - d.mean == pytest.approx(1.96 * np.sqrt(0.5 / HELD_OUT_SIZE / 5), rel=0.05)
+    assert d.p_value > 0.9
+
+
+def test_without_example_variance_it_is_the_paired_t_test():
+    a, b = np.random.default_rng(0).random((2, 7))
+    d, expected = estimate_paired_difference(a - b, SamplingVariance()), stats.ttest_rel(a, b)
+    assert (d.p_value, d.low, d.high) == pytest.approx(
+        (expected.pvalue, *expected.confidence_interval())
+    )
+
+
+@given(seed=st.integers(0, 1000), k=st.integers(2, 4))
+def test_shared_variance_equals_its_formula(seed, k):
+    rng = np.random.default_rng(seed)
+    rows, (a, b) = [rng.permutation(8)[:6] for _ in range(k)], rng.integers(0, 2, (2, k, 6))
+    d = [dict(zip(r, x - x.mean(), strict=True)) for r, x in zip(rows, a - b, strict=True)]
+    total = sum(d[s][i] * d[t][i] for s, t in np.ndindex(k, k) if s != t for i in d[s] if i in d[t])
+    condition = [make_records(rows[s], a[s]) for s in range(k)]
+    baseline = [make_records(rows[s], b[s])[::-1] for s in range(k)]
+    actual = compute_sampling_variances(condition, baseline, ["correct"])["correct"].shared
+    assert actual == pytest.approx(max(0, total) / (k * (k - 1) * 36))
+
+
+def test_holm_correction_steps_down_and_stops():
+    assert apply_holm_correction([0.03, 0.01, 0.02]) == [True, True, True]
+    assert apply_holm_correction([0.03, 0.01, 0.04]) == [False, True, False]
+
+
+def test_required_seeds_are_just_enough():
+    differences = np.array([0.03, -0.01, 0.02, 0.0, 0.01])
+    k = estimate_required_seeds(estimate_paired_difference(differences, SamplingVariance()), 1)
+    margins = [stats.t.ppf(0.975, n - 1) * differences.std(ddof=1) / n**0.5 for n in (k - 1, k)]
+    assert margins[0] > 0.01 > margins[1]

@@ -1,0 +1,14 @@
+"""Validation of the random streams of paired runs."""
+
+from helpers import list_run_directories, write_study
+
+import dropexp
+from dropexp.store.schemas import RunRecord, read_record, serialize_record
+
+
+def test_pairs_with_other_streams_are_detected():
+    assert not dropexp.run(write_study()).problems
+    path = list_run_directories()[0] / "run.json"
+    record = read_record(path, RunRecord).model_copy(update={"stream_checksum": 1})
+    path.write_text(serialize_record(record))
+    assert "matched pair" in dropexp.load().problems[0]

@@ -1,0 +1,167 @@
+"""Verdicts, and their agreement with the headline and `check`."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import run_cli, write_study
+from simulation import HELD_OUT_SIZE, make_run, simulate_runs, summarize_conditions
+
+import dropexp
+from dropexp.analysis.checks import check_expectations
+from dropexp.analysis.tuning import select_candidate
+from dropexp.core.records import RunStatus
+from dropexp.report.findings import describe_findings, describe_headline
+from dropexp.report.records import build_summary_records
+from dropexp.store.runs import Run
+from dropexp.study.expectations import Expectation
+
+
+def test_network_at_chance_has_no_lower_gap():
+    lower = {"where": {"l2": 1e6}, "metric": "gap", "is": "lower"}
+    sizes = {"train_size": 30, "val_size": 90, "epochs": 100, "learning_rate": 0.02}
+    run_cli("run", write_study(**sizes, sweep={"l2": [0, 1e6]}, expect=[lower]))
+    assert "stays at chance" in run_cli("check", status=1).stdout
+
+
+ROWS = np.arange(HELD_OUT_SIZE)
+
+
+def make_runs(accuracies, train_acc=0.9, **others):
+    """Return runs on disjoint held-out sets."""
+    return [
+        make_run(
+            seed,
+            ROWS + seed * HELD_OUT_SIZE,
+            round(each * HELD_OUT_SIZE) > ROWS,
+            train_acc,
+            **others,
+        )
+        for seed, each in enumerate(accuracies)
+    ]
+
+
+def get_verdicts(*conditions, **options):
+    return [row.verdict for row in summarize_conditions(*conditions, **options).rows[1:]]
+
+
+def test_verdicts_agree_with_check_and_the_headline():
+    shifts, train_accs = [0, 0.6, -0.6, 0, 0], [0.9, 0.9, 0.7, 0.7, 0.9]
+    summary = summarize_conditions(
+        *simulate_runs(np.random.default_rng(0), 10, False, shifts, train_accs)
+    )
+    records = build_summary_records(summary)[1:]
+    assert [record["verdict"] for record in records] == ["better", "worse", "gap only", "unclear"]
+    assert [record["underfits"] for record in records] == [False, True, False, False]
+    for target, verdict in ("higher", "better"), ("lower", "worse"):
+        checks = check_expectations(summary, [Expectation({}, "val_acc", "is", target)])
+        assert [c.status == "pass" for c in checks] == [r["verdict"] == verdict for r in records]
+    assert "l2 1.0" in describe_headline(summary)
+    assert ["seeds: {max: 40}" in text for text in describe_findings(summary)] == [0, 0, 1, 1]
+
+
+def test_interval_that_excludes_zero_without_significance_is_explained():
+    baseline, lower = make_runs([0.7] * 5), make_runs([0.66, 0.69, 0.64, 0.68, 0.67], 0.5)
+    summary = summarize_conditions(baseline, lower, *[make_runs([0.69, 0.71] * 2 + [0.7])] * 5)
+    row = summary.rows[1]
+    assert row.differences["val_acc"].high < 0
+    assert "gap" in row.significant
+    assert row.verdict == "unclear"  # not "gap only"
+    assert "after the correction" in describe_findings(summary)[0]
+    assert (
+        check_expectations(summary, [Expectation({"l2": 1.0}, "val_acc", "is", "lower")])[0].status
+        == "fail"
+    )
+
+
+def test_adding_a_condition_changes_no_other_mean_or_interval():
+    runs = simulate_runs(np.random.default_rng(0), 4, True, [0, 0.1, 0.3])
+    fewer, more = (summarize_conditions(*each).rows[1] for each in (runs[:2], runs))
+    assert fewer.differences == more.differences
+
+
+@pytest.mark.parametrize("baseline_accuracy", [1, 0.999])
+def test_zero_variance_gives_no_certainty(baseline_accuracy):
+    row = summarize_conditions(make_runs([baseline_accuracy] * 5), make_runs([1] * 5)).rows[1]
+    assert row.verdict == "unclear"
+    assert row.differences["val_acc"].low < 0 < row.differences["val_acc"].high
+
+
+def test_one_seed_gets_no_interval():
+    record = build_summary_records(summarize_conditions(make_runs([0.2]), make_runs([0.9])))[1]
+    assert (record["verdict"], record["d_val_acc_low"], record["val_acc_sd"]) == (
+        "unclear",
+        None,
+        None,
+    )
+
+
+def test_collapsed_network_is_worse_despite_a_wide_interval():
+    row = summarize_conditions(make_runs([0.25, 0.45], 1.0), make_runs([0.1, 0.1], 0.1)).rows[1]
+    assert row.differences["val_acc"].high > 0
+    assert row.verdict == "worse"
+
+
+def test_chance_is_relative_to_the_majority_floor():
+    baseline = make_runs([0.985, 0.986, 0.984, 0.985], 1.0, floor=0.975)
+    near_perfect, constant = (
+        make_runs([0.999] * 4, 1.0, floor=0.975),
+        make_runs([0.975] * 4, 0.975, floor=0.975),
+    )
+    assert get_verdicts(baseline, near_perfect, constant) == ["better", "worse"]
+    summary = summarize_conditions(
+        make_runs([0.8] * 5, 1.0, floor=0.9), make_runs([0.899] * 5, 0.95, floor=0.9)
+    )
+    assert summary.rows[1].verdict != "better"
+    assert describe_headline(summary).startswith("No condition beats the majority class")
+
+
+def test_high_training_accuracy_is_not_underfitting():
+    summary = summarize_conditions(make_runs([0.8] * 5, 1.0), make_runs([0.6] * 5, 0.999))
+    record = build_summary_records(summary)[1]
+    assert (record["verdict"], record["underfits"]) == ("worse", False)
+
+
+def test_significant_loss_change_is_mentioned():
+    runs = make_runs([0.7] * 5, val_loss=1.0), make_runs([0.7] * 5, val_loss=5.0)
+    assert "raises validation loss by 4" in describe_findings(summarize_conditions(*runs))[0]
+
+
+def test_surviving_seeds_never_win():
+    baseline, survivors = simulate_runs(np.random.default_rng(0), 8, False, [0, 1])
+    diverged = [Run(Path(), seed, RunStatus.DIVERGED) for seed in range(8)]
+    assert get_verdicts(baseline, [*survivors[:7], diverged[7]], diverged) == ["unclear", "worse"]
+
+
+def test_tuning_ties_are_broken_by_loss():
+    trials = {name: make_runs([0.9], val_loss=loss) for name, loss in {"a": 0.4, "b": 0.3}.items()}
+    assert select_candidate(trials, "val_acc", breaks_ties=True) == "b"
+
+
+def test_setting_without_effect_is_reported_as_such():
+    assert (
+        dropexp.run(write_study(sweep={"max_norm": [None, 1e6]})).summary["verdict"][1]
+        == "no effect"
+    )
+
+
+def test_imbalanced_data_is_judged_by_auc_and_constant_classifier_fails():
+    rng, labels = np.random.default_rng(0), np.arange(600) % 10 == 0
+    frame = pd.DataFrame(rng.normal(size=(600, 8)) + 0.4 * labels[:, None]).assign(label=labels)
+    expect = [{"metric": name, "is": "higher"} for name in ("val_acc", "val_auc")]
+    config = {"dataset": frame, "hidden": [32, 32], "epochs": 40, "learning_rate": 0.01}
+    results = dropexp.run(config | {"sweep": {"l2": [0, 1]}, "expect": expect})
+    assert results.summary["val_acc"][1] == results.summary["majority_acc"][1] == 0.9
+    assert results.summary["verdict"][1] != "better"
+    assert "val_auc" in results.metrics
+    assert [check.status for check in results.check()] == ["fail", "fail"]
+
+
+def test_no_verdict_while_a_tuning_candidate_lacks_runs():
+    results = dropexp.run(write_study(tune={"learning_rate": [1e-6, 0.03]}))
+    shutil.rmtree(results.directory / "runs" / results._summary.rows[0].condition.id)
+    summary = dropexp.load().summary
+    assert summary["verdict"][1] == "pending"
+    assert summary["d_test_acc"].isna().all()

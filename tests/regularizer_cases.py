@@ -1,0 +1,33 @@
+"""Settings that enable each registered regularizer and its variants."""
+
+from helpers import SCHEMA, make_settings
+
+from dropexp.core.errors import InputError
+from dropexp.mlp import regularizers
+from dropexp.study.values import parse_setting
+
+
+def get_enabled_values(name):
+    """The first value that the setting accepts and that is not its off."""
+    for raw_value in ("0.3", "2", "true", *SCHEMA[name].allowed.replace(",", "").split()):
+        try:
+            value = parse_setting(SCHEMA, name, raw_value, "test")
+        except InputError:
+            continue
+        if value != SCHEMA[name].default:
+            return {name: value} | (
+                {} if name not in SCHEMA.get_inactive(make_settings()) else {"keep_ratio": 0.5}
+            )
+    raise AssertionError(f"no example for {name}")
+
+
+NAMES = [kind.setting for kind in regularizers.REGULARIZERS]
+ENABLED_SETTINGS = [get_enabled_values(name) for name in NAMES]
+VARIANT_SETTINGS = [
+    {"keep_ratio": (0.5, 0.8), "dropout_noise": "gaussian", "input_keep_ratio": 0.9},
+    {"keep_ratio": 0.5, "dropout_scaling": "test_time"},
+    {"keep_ratio": (1.0, 0.5), "dropout_scaling": "none", "dropout_epochs": (1, 2)},
+    {"normalization": "layer"},
+    {"class_weight": "balanced", "train_size": 59, "label_smoothing": 0.1, "activation": "tanh"},
+    {name: value for each in ENABLED_SETTINGS for name, value in each.items()},
+]

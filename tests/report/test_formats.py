@@ -1,0 +1,88 @@
+"""Report formats and column selection."""
+
+import csv
+import io
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import PASSING_EXPECTATIONS, read_csv, run_cli, write_study
+
+import dropexp
+
+
+def test_every_format_states_the_overrides_and_check_states_its_fallback():
+    run_cli("run", write_study(expect=PASSING_EXPECTATIONS), "--set", "epochs=2")
+    Path("study.yaml").unlink()
+    results = dropexp.load(shutil.copytree("results/study", "copy"))
+    for format in "table", "md", "csv", "json", "latex", "html":
+        assert "epochs=2" in results.report(format)
+    assert all("val_acc at least 0" in results.report(format) for format in ("md", "html"))
+    assert "stored `expect`" in run_cli("check", "copy").stderr
+
+
+ODD_NAME = "<b>&$x_1$[red]"
+
+
+def test_users_text_stays_text_in_every_format():
+    write_study()
+    shutil.copy("blobs.npz", "=1+1.npz")
+    np.savez("$\\frac$.npz", **{k: v[:100] for k, v in np.load("blobs.npz").items()})
+    run_cli("run", write_study(name=ODD_NAME, sweep={"dataset": ["$\\frac$.npz", "=1+1.npz"]}))
+
+    def report(format):
+        run_cli("report", "--format", format, "--out", "out")
+        return Path("out").read_text("utf-8")
+
+    assert "&lt;b&gt;&amp;$x_1$[red]" in report("html")
+    assert "<b>" not in report("html")
+    assert r"\<b\>\&\$x_1\$\[red\]" in report("md")
+    assert r"\textless{}b\textgreater{}\&\$x\_1\${[}red{]}" in report("latex")
+    assert r"\$\textbackslash{}frac\$" in report("latex")
+    assert json.loads(report("json"))["study"] == ODD_NAME
+    assert list(csv.reader(io.StringIO(report("csv"))))[2][0] == "'=1+1.npz"
+    assert read_csv(f"results/{ODD_NAME}/metrics.csv")[-1]["dataset"] == "'=1+1.npz"
+    results = dropexp.load()
+    assert results.summary["dataset"].iloc[-1] == results.metrics["dataset"].iloc[-1] == "=1+1.npz"
+    assert ODD_NAME in run_cli("list").stdout
+    run_cli("plot", "--out", "out.svg")  # as mathematics, \frac would not even parse
+    assert "DejaVuSans-Oblique" not in Path("out.svg").read_text()
+
+
+def test_page_is_one_file_that_opens_with_the_headline():
+    run_cli("run", write_study())
+    page = Path(run_cli("report", "--format", "html").stdout.strip()).read_text("utf-8")
+    assert page.index(dropexp.load().headline) < page.index("<h2>")
+    assert page.count("src=") == page.count('src="data:image/png') == 4
+    assert "96 training, 24 validation" in page
+
+
+@pytest.mark.parametrize("width", [60, 80, 100])
+def test_terminal_report_fits_its_width(width, monkeypatch):
+    monkeypatch.setenv("COLUMNS", str(width))
+    sweep = {"keep_ratio": [1, 0.5], "label_smoothing": [0, 0.123456], "weight_decay": [0, 1e-9]}
+    results = dropexp.run(write_study(sweep=sweep, epochs=1))
+    text = results.report()
+    assert max(map(len, text.splitlines())) <= width
+    assert text.splitlines()[1].split()[:3] == ["no", "regularizer", "baseline"]
+    assert not re.search(r"-0\.0(?!\d)", text)
+
+
+def test_latex_notebook_and_chosen_columns():
+    results = dropexp.run(write_study(learning_rate=0.05, sweep={"l2": [0, 100]}))
+    latex, best = results.report("latex"), results.summary.iloc[0]
+    assert rf"\textbf{{{100 * best['val_acc']:.1f} $\pm$" in latex
+    assert all(part in latex for part in (r"\label{tab:study}", "Validation loss", r"\caption{Val"))
+    assert r"val\_acc" not in latex
+    assert results._repr_html_().count("<tr>") == 3
+    output = run_cli(
+        "report", "--format", "csv", "--columns", "val_auc", "--where", "l2=100"
+    ).stdout
+    assert [line.split(",")[:2] for line in output.split()] == [
+        ["l2", "val_auc"],
+        ["100.0", str(results.summary["val_auc"][1])],
+    ]
+    assert "val_auc?" in run_cli("report", "--columns", "val_au", status=2).stderr

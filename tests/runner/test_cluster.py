@@ -1,0 +1,120 @@
+"""A Dask scheduler and workers on loopback that share no directory with the study."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from distributed import Client
+from helpers import (
+    REPOSITORY,
+    find_free_port,
+    read_stored_metrics,
+    run_cli,
+    start_cli,
+    wait_for_exit,
+    wait_until,
+    write_study,
+)
+
+import dropexp
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """Gives the scheduler's address, and a function that starts so many workers."""
+    port, processes = find_free_port(), []
+    address, home = f"tcp://127.0.0.1:{port}", tmp_path / "far-away"
+    home.mkdir()
+
+    def dask(*arguments, **variables):
+        local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        process = subprocess.Popen(
+            [sys.executable, "-m", "dask", *arguments, *local],
+            cwd=home,
+            env=os.environ
+            | {"DROPEXP_DATA_DIR": str(home), "OPENBLAS_NUM_THREADS": "2"}
+            | variables,
+            stderr=subprocess.DEVNULL,
+        )
+        processes.append(process)
+        return process
+
+    def add_workers(count, **variables):
+        options = ["--nthreads", "1", "--no-nanny"]
+        workers = [dask("worker", address, *options, **variables) for _ in range(count)]
+        with Client(address, timeout=60) as client:
+            client.wait_for_workers(count, timeout=60)
+        return workers
+
+    dask("scheduler", "--port", str(port))
+    yield address, add_workers
+    for process in processes:
+        process.kill()
+        process.wait()
+
+
+def test_lost_worker_does_not_change_metrics(cluster, throttle_file):
+    address, add_workers = cluster
+    workers = add_workers(2)
+    write_study(
+        dataset="fashion-mnist-sample",
+        train_size=300,
+        val_size=200,
+        hidden=[200],
+        epochs=30,
+        batch_size=50,
+    )
+    process = start_cli("run", "study.yaml", "--scheduler", address)
+    wait_until(lambda: len(list(Path().glob("results/*/runs/*/*/checkpoint.npz"))) == 2)
+    workers[0].kill()
+    throttle_file.unlink()
+    assert "left the cluster. Trying again" in wait_for_exit(process)
+    run_cli("run", "study.yaml", "--results", "local")
+    assert read_stored_metrics() == read_stored_metrics("local")
+    assert not list(Path("far-away").iterdir())
+
+
+def test_paused_worker_does_not_stall_studies_with_or_without_user_code(cluster):
+    address, add_workers = cluster
+    add_workers(2, DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE="False")
+
+    def pause_worker(dask_worker):
+        dask_worker.status = type(dask_worker.status).paused
+
+    with Client(address) as client:
+        client.run(pause_worker, workers=list(client.nthreads())[:1])
+    assert dropexp.run(write_study(), scheduler=address).complete
+
+    # The same cluster, because starting one is slow: user code arrives without its files.
+    shutil.copytree(REPOSITORY / "examples", "examples")
+    overrides = {"seeds": 1, "epochs": 1, "val_size": 100}
+    for config in "examples/plugins.yaml", "examples/sklearn.yaml":
+        results = dropexp.run(
+            config,
+            set=overrides,
+            scheduler=address,
+            progress=lambda *_: [path.unlink() for path in Path().glob("examples/cut*.py")],
+        )
+        assert results.complete
+
+
+def test_worker_with_another_version_is_refused(cluster, tmp_path):
+    address, add_workers = cluster
+    shutil.copytree(REPOSITORY / "dropexp", "other/dropexp")
+    Path("other/dropexp/core/version.py").write_text('VERSION = "0.0.1"\nTRAINING_VERSION = 1\n')
+    add_workers(1, PYTHONPATH=str(tmp_path / "other"))
+    assert "has 0.0.1" in wait_for_exit(
+        start_cli("run", write_study(), "--scheduler", address), status=2
+    )
+
+
+@pytest.mark.parametrize("address", ["tcp://127.0.0.1:{}", "nonsense://127.0.0.1:{}"])
+def test_unreachable_scheduler_gets_one_message(address, monkeypatch):
+    monkeypatch.setattr("dropexp.runner.cluster.CONNECT_TIMEOUT_SECONDS", 0.2)
+    result = run_cli(
+        "run", write_study(), "--scheduler", address.format(find_free_port()), status=2
+    )
+    assert result.stderr.startswith("error: No Dask scheduler answers")

@@ -1,0 +1,77 @@
+"""Compatibility with the stored formats of earlier releases."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import REPOSITORY, run_cli, run_study_cli
+
+import dropexp
+
+
+def test_format_1_study_opens_with_its_own_seeds_as_tune_seeds():
+    shutil.copytree(REPOSITORY / "tests/stores/format-1-tune", "results/format-1-tune")
+    results = dropexp.load("format-1-tune")
+    assert results._plan.tune_seeds == [0, 1]
+    assert results.trials["selected"].tolist() == [False, True] * 2
+
+
+@pytest.mark.parametrize("pattern", ["study.json", "runs/*/seed-1/run.json"])
+def test_newer_format_is_refused(pattern):
+    run_study_cli(sweep={})
+    [path] = Path("results/study").glob(pattern)
+    path.write_text(path.read_text().replace('"format": 2', '"format": 3'))
+    newer = path.read_text()
+    for command in (["run", "study.yaml"], ["report"], ["show"]):
+        assert "Upgrade dropexp" in run_cli(*command, status=2).stderr
+    assert "Upgrade dropexp" in run_cli("list").stdout
+    assert path.read_text() == newer
+
+
+@pytest.mark.parametrize("name", ["format-1-tune", "format-1-patience", "format-1-table"])
+def test_format_1_store_opens_with_its_values(name):
+    shutil.copytree(REPOSITORY / "tests/stores" / name, f"results/{name}")
+    results = dropexp.load(name)
+    assert results.complete
+    for table, frame in ("summary", results.summary), ("metrics", results.metrics):
+        stored = pd.read_csv(f"results/{name}/{table}.csv")
+        columns = list(stored.filter(regex="^(train|val|test|best|learning|seed$|epoch|n$)"))
+        pd.testing.assert_frame_equal(frame[columns], stored[columns], check_dtype=False)
+
+
+def test_format_2_store_opens_with_its_values_ids_and_weights():
+    shutil.copytree(REPOSITORY / "tests/stores/format-2", "results/format-2")
+    results = dropexp.load("format-2")
+    for table in "summary", "metrics", "trials":
+        stored = pd.read_csv(f"results/format-2/{table}.csv")
+        pd.testing.assert_frame_equal(
+            getattr(results, table)[list(stored)], stored, check_dtype=False
+        )
+    expected = pd.read_csv(REPOSITORY / "tests/stores/format-2-predictions.csv")
+    actual = results.predict(REPOSITORY / "tests/stores/format-2.csv")
+    np.testing.assert_allclose(actual.iloc[:, 1:], expected.iloc[:, 1:], atol=1e-5)
+    assert "nothing to train" in run_cli("run", REPOSITORY / "tests/stores/format-2.yaml").stderr
+
+
+def test_committed_store_of_format_1_opens_and_keeps_its_ids():
+    shutil.copytree(REPOSITORY / "tests/stores/format-1", "results/format-1")
+    results = dropexp.load("format-1")
+    assert list(results._plan.conditions) == ["afd1a416be23545a", "ada909f84da1ab9a"]
+    assert list(results.summary["n"]) == [2, 2]
+    assert list(results.summary["test_acc"]) == [0.16, 0.11]
+    assert len(results.metrics) == 12
+    assert results.plot("filters").axes
+    assert [each.status for each in results.check()] == ["pass"]
+    config = REPOSITORY / "tests/stores/format-1.yaml"
+    assert "nothing to train" in run_cli("run", config).stderr
+
+
+def test_format_1_runs_train_again_only_for_a_deciding_metric_that_they_lack():
+    shutil.copytree(REPOSITORY / "tests/stores/format-1", "results/format-1")
+    config = REPOSITORY / "tests/stores/format-1.yaml"
+    assert "nothing to train" in run_cli("run", config, "--set", "metric=loss").stderr
+    assert dropexp.load().summary["test_auc"].isna().all()
+    assert "training 4 runs" in run_cli("run", config, "--set", "metric=auc").stderr
+    assert dropexp.load().summary["test_auc"].notna().all()

@@ -1,0 +1,80 @@
+"""Run replacement, provenance and size."""
+
+import errno
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+from helpers import (
+    list_run_directories,
+    read_stored_metrics,
+    run_cli,
+    run_study_cli,
+    snapshot_run_files,
+    write_study,
+)
+
+import dropexp
+from dropexp.store import runs
+
+
+def test_force_keeps_the_old_run_until_its_replacement_is_complete(monkeypatch):
+    run_study_cli()
+    before, whole, write = snapshot_run_files(), read_stored_metrics(), runs.write_atomically
+
+    def disk_full(path, content):
+        if path.name == "held_out.npy":
+            raise OSError(errno.ENOSPC, "No space left on device", str(path))
+        write(path, content)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(runs, "write_atomically", disk_full)
+        assert "Free some space" in run_cli("run", "study.yaml", "--force", status=2).stderr
+    assert before.items() <= snapshot_run_files().items()
+    assert "training 4 runs" in run_study_cli("--force")
+    assert snapshot_run_files().keys() == before.keys()
+    assert read_stored_metrics() == whole
+
+
+def test_replacement_that_fails_is_a_failure(monkeypatch):
+    run_study_cli(sweep={}, seeds=1)
+    whole = read_stored_metrics()
+    monkeypatch.setenv("PYTHONHASHSEED", "bad")  # no worker starts
+    assert "old run is kept" in run_cli("run", "study.yaml", "--force", status=1).stderr
+    assert read_stored_metrics() == whole
+
+
+def test_crash_between_removing_a_run_and_renaming_its_replacement_loses_nothing():
+    run_study_cli()
+    directory = list_run_directories()[0]
+    directory.rename(directory.with_suffix(".new"))
+    assert "nothing to train" in run_study_cli()
+
+
+def test_run_records_its_provenance_and_show_reproduces_it():
+    write_study()
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in ("init -q", "add study.yaml", "commit -qm study --no-gpg-sign"):
+        subprocess.run([*git, *command.split()], check=True)
+    run_study_cli(seeds=[3, 4], patience=2)
+    directory = list_run_directories()[1]
+    record = json.loads((directory / "run.json").read_text())
+    commit = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
+    assert record["git"] == {"commit": commit, "dirty": True}
+    assert list(record["software"]) == ["dropexp", "Python", "NumPy", "BLAS"]
+    assert record["started"] <= record["finished"]
+
+    Path("again.yaml").write_text(run_cli("show", "--run", f"{directory.parent.name[:6]}/4").stdout)
+    run_cli("run", "again.yaml")
+    again = Path("results/again/runs", directory.parent.name, "seed-4")
+    assert (again / "held_out.npy").read_bytes() == (directory / "held_out.npy").read_bytes()
+    assert dropexp.load().name == "again"
+    assert "matches 0 runs" in run_cli("show", "--run", "zz/0", status=2).stderr
+
+
+def test_run_with_11000_held_out_examples_stays_under_400_kb():
+    rng = np.random.default_rng(0)
+    data = {"x": rng.normal(size=(11_100, 2)), "y": np.arange(11_100) % 10}
+    dropexp.run({"dataset": data, "val_size": 1000, "test_size": 10_000, "epochs": 1, "seeds": 1})
+    assert sum(path.stat().st_size for path in list_run_directories()[0].iterdir()) < 350_000
