@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from helpers import (
     PASSING_EXPECTATIONS,
@@ -55,9 +56,20 @@ DAMAGES = st.one_of(
 )
 
 
-def test_any_damage_gives_the_right_result_or_a_clear_error():
+def load_without_run(run_directory):
+    """Return the summary and problems of the study while `run_directory` is absent."""
+    moved_directory = run_directory.rename("removed-run")
+    try:
+        results = dropexp.load()
+        return results.summary, results.problems
+    finally:
+        moved_directory.rename(run_directory)
+
+
+def test_damaged_file_excludes_at_most_its_run_or_raises_input_error():
     expected = dropexp.run(write_study(expect=PASSING_EXPECTATIONS), save_weights=True).summary
     paths = sorted(path for path in Path("results").rglob("*") if path.is_file())
+    expected_without_run = {path: load_without_run(path) for path in list_run_directories()}
 
     @given(st.lists(st.tuples(st.sampled_from(paths), DAMAGES), min_size=4, max_size=4))
     def check_damages(damages):
@@ -70,7 +82,15 @@ def test_any_damage_gives_the_right_result_or_a_clear_error():
             try:
                 results = dropexp.load()
                 results.report("md")
-                assert results.summary.equals(expected) or results.problems
+                if results.problems:
+                    assert path.parent in expected_without_run, results.problems
+                    summary, [problem] = expected_without_run[path.parent]
+                    assert problem.startswith("1 run missing,")
+                    assert results.problems in ([problem], [problem.replace("missing", "damaged")])
+                    assert summary["n"].sum() == expected["n"].sum() - 1
+                else:
+                    summary = expected
+                pd.testing.assert_frame_equal(results.summary, summary, check_exact=True)
                 assert results.check()[0].status in ("pass", "undecided")
             except dropexp.InputError as error:
                 assert str(error).endswith((".", "?"))
