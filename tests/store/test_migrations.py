@@ -1,5 +1,6 @@
 """Compatibility with the stored formats of earlier releases."""
 
+import io
 import shutil
 from pathlib import Path
 
@@ -10,9 +11,33 @@ from helpers import REPOSITORY, run_cli, run_study_cli
 
 import dropexp
 
+STORES = REPOSITORY / "tests/stores"
+FORMAT_2_NAMES = ["format-2-trainer", "format-2-import", "format-2-sequential", "format-2-tune"]
+
+
+def copy_store(name):
+    """Copy the study `name` to results/, and the configs and inputs to the working directory."""
+    shutil.copytree(STORES / name, Path("results", name))
+    for path in STORES.glob("*.*"):
+        shutil.copy(path, path.name)
+
+
+def read_run_files(study_directory):
+    runs_directory = Path(study_directory, "runs")
+    paths = [path for path in runs_directory.rglob("*") if path.is_file()]
+    assert paths
+    return {path.relative_to(runs_directory): path.read_bytes() for path in paths}
+
+
+def assert_summary_is_unchanged(summary, name):
+    expected = pd.read_csv(STORES / name / "summary.csv")
+    pd.testing.assert_frame_equal(
+        summary[list(expected)], expected, check_dtype=False, rtol=0, atol=1e-8
+    )
+
 
 def test_format_1_study_opens_with_its_own_seeds_as_tune_seeds():
-    shutil.copytree(REPOSITORY / "tests/stores/format-1-tune", "results/format-1-tune")
+    shutil.copytree(STORES / "format-1-tune", "results/format-1-tune")
     results = dropexp.load("format-1-tune")
     assert results._plan.tune_seeds == [0, 1]
     assert results.trials["selected"].tolist() == [False, True] * 2
@@ -32,7 +57,7 @@ def test_newer_format_is_refused(pattern):
 
 @pytest.mark.parametrize("name", ["format-1-tune", "format-1-patience", "format-1-table"])
 def test_format_1_store_opens_with_its_values(name):
-    shutil.copytree(REPOSITORY / "tests/stores" / name, f"results/{name}")
+    shutil.copytree(STORES / name, f"results/{name}")
     results = dropexp.load(name)
     assert results.complete
     for table, frame in ("summary", results.summary), ("metrics", results.metrics):
@@ -42,21 +67,21 @@ def test_format_1_store_opens_with_its_values(name):
 
 
 def test_format_2_store_opens_with_its_values_ids_and_weights():
-    shutil.copytree(REPOSITORY / "tests/stores/format-2", "results/format-2")
+    shutil.copytree(STORES / "format-2", "results/format-2")
     results = dropexp.load("format-2")
     for table in "summary", "metrics", "trials":
         stored = pd.read_csv(f"results/format-2/{table}.csv")
         pd.testing.assert_frame_equal(
             getattr(results, table)[list(stored)], stored, check_dtype=False
         )
-    expected = pd.read_csv(REPOSITORY / "tests/stores/format-2-predictions.csv")
-    actual = results.predict(REPOSITORY / "tests/stores/format-2.csv")
+    expected = pd.read_csv(STORES / "format-2-predictions.csv")
+    actual = results.predict(STORES / "format-2.csv")
     np.testing.assert_allclose(actual.iloc[:, 1:], expected.iloc[:, 1:], atol=1e-5)
-    assert "nothing to train" in run_cli("run", REPOSITORY / "tests/stores/format-2.yaml").stderr
+    assert "nothing to train" in run_cli("run", STORES / "format-2.yaml").stderr
 
 
 def test_committed_store_of_format_1_opens_and_keeps_its_ids():
-    shutil.copytree(REPOSITORY / "tests/stores/format-1", "results/format-1")
+    shutil.copytree(STORES / "format-1", "results/format-1")
     results = dropexp.load("format-1")
     assert list(results._plan.conditions) == ["afd1a416be23545a", "ada909f84da1ab9a"]
     assert list(results.summary["n"]) == [2, 2]
@@ -64,14 +89,45 @@ def test_committed_store_of_format_1_opens_and_keeps_its_ids():
     assert len(results.metrics) == 12
     assert results.plot("filters").axes
     assert [each.status for each in results.check()] == ["pass"]
-    config = REPOSITORY / "tests/stores/format-1.yaml"
+    config = STORES / "format-1.yaml"
     assert "nothing to train" in run_cli("run", config).stderr
 
 
 def test_format_1_runs_train_again_only_for_a_deciding_metric_that_they_lack():
-    shutil.copytree(REPOSITORY / "tests/stores/format-1", "results/format-1")
-    config = REPOSITORY / "tests/stores/format-1.yaml"
+    shutil.copytree(STORES / "format-1", "results/format-1")
+    config = STORES / "format-1.yaml"
     assert "nothing to train" in run_cli("run", config, "--set", "metric=loss").stderr
     assert dropexp.load().summary["test_auc"].isna().all()
     assert "training 4 runs" in run_cli("run", config, "--set", "metric=auc").stderr
     assert dropexp.load().summary["test_auc"].notna().all()
+
+
+@pytest.mark.parametrize("name", FORMAT_2_NAMES)
+def test_opening_format_2_store_preserves_summary_and_run_files(name):
+    copy_store(name)
+    results = dropexp.load(name)
+    assert (results.complete, results.problems) == (True, [])
+    assert_summary_is_unchanged(results.summary, name)
+    csv_report = run_cli("report", name, "--format", "csv").stdout
+    assert_summary_is_unchanged(pd.read_csv(io.StringIO(csv_report)), name)
+    for format in "table", "md", "json", "latex", "html":
+        assert results.summary["verdict"].iloc[-1] in results.report(format)
+    assert "done" in run_cli("show", name).stdout
+    assert name in run_cli("list").stdout
+    run_cli("plot", name, "--out", "plot.svg")
+    assert "<svg" in Path("plot.svg").read_text("utf-8")
+    assert_summary_is_unchanged(pd.read_csv(Path("results", name, "summary.csv")), name)
+    assert read_run_files(Path("results", name)) == read_run_files(STORES / name)
+
+
+@pytest.mark.parametrize("name", ["format-2-trainer", "format-2-sequential"])
+def test_run_on_format_2_store_trains_nothing_and_preserves_run_files(name):
+    copy_store(name)
+    assert "nothing to train" in run_cli("run", f"{name}.yaml").stderr
+    assert_summary_is_unchanged(dropexp.load(name).summary, name)
+    assert read_run_files(Path("results", name)) == read_run_files(STORES / name)
+
+
+def test_imported_format_2_store_passes_its_expectation():
+    copy_store("format-2-import")
+    assert [check.status for check in dropexp.load("format-2-import.yaml").check()] == ["pass"]
