@@ -1,8 +1,8 @@
 """The simulations of tests/simulation.py, with more studies. Run it with PYTHONPATH=tests."""
 
 from simulation import (
-    EXAMPLES_MATTER,
-    SEEDS_DOMINATE,
+    HIGH_EXAMPLE_VARIANCE,
+    HIGH_SEED_VARIANCE,
     STAGES,
     measure_coverage,
     measure_false_verdicts,
@@ -12,7 +12,7 @@ from simulation import (
 
 STUDY_COUNT = 2000
 
-for name, regime in {"seeds": SEEDS_DOMINATE, "examples": EXAMPLES_MATTER}.items():
+for name, regime in {"seeds": HIGH_SEED_VARIANCE, "examples": HIGH_EXAMPLE_VARIANCE}.items():
     for is_fixed in (True, False):
         rates = [measure_coverage(k, is_fixed, regime, STUDY_COUNT) for k in (3, 5, 20)]
         print(f"Accuracy with 3, 5, 20 seeds; variance from {name}, {is_fixed=}:", *rates)

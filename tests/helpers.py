@@ -65,7 +65,7 @@ def get_metrics(trainer):
 
 
 def compute_numeric_gradient(loss, values, step=1e-6):
-    """Central differences; `values` is changed in place and put back."""
+    """Central differences; `values` is modified in place and restored."""
     gradient = np.zeros(values.shape)
     for index in np.ndindex(values.shape):
         original = values[index]
@@ -92,7 +92,7 @@ def run_cli(*arguments, status=0):
 
 
 def start_cli(*arguments, **options):
-    """The real command, in a process of its own."""
+    """Start the CLI in a subprocess and return its Popen."""
     command = [sys.executable, "-m", "dropexp", *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen(command, text=True, **pipes | options)
@@ -119,7 +119,7 @@ def read_csv(path):
 
 
 def read_stored_metrics(results="results", name="study"):
-    """Without `seconds`, the one column that differs between repeats."""
+    """Return the rows of metrics.csv with the nondeterministic `seconds` column blank."""
     return [row | {"seconds": ""} for row in read_csv(Path(results, name, "metrics.csv"))]
 
 
@@ -150,7 +150,7 @@ MIXED_EXPECTATIONS = [{"metric": "val_acc", "at_least": 0, "at_most": 0}]
 SPLIT_CONFIG = {"hidden": [32], "epochs": 30, "learning_rate": 0.01, "seeds": 3}
 
 
-def make_noise(row_count, column_count=12, seed=0):
+def make_random_dataset(row_count, column_count=12, seed=0):
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame(rng.normal(size=(row_count, column_count))).add_prefix("f")
     return frame.assign(label=rng.integers(0, 2, row_count))
@@ -169,4 +169,4 @@ def snapshot_run_files():
     return {path: (path.read_bytes(), path.stat().st_ino) for path in paths}
 
 
-IN_SPAN = {"optimizer": "sgd", "hidden": (64,), "train_size": 30, "epochs": 6}
+SUBSPACE_SETTINGS = {"optimizer": "sgd", "hidden": (64,), "train_size": 30, "epochs": 6}

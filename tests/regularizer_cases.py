@@ -8,7 +8,7 @@ from dropexp.study.values import parse_setting
 
 
 def get_enabled_values(name):
-    """The first value that the setting accepts and that is not its off."""
+    """Return settings with the first valid non-default value of `name`."""
     for raw_value in ("0.3", "2", "true", *SCHEMA[name].allowed.replace(",", "").split()):
         try:
             value = parse_setting(SCHEMA, name, raw_value, "test")

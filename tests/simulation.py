@@ -24,11 +24,11 @@ from dropexp.study.plan import Condition, Declaration, Plan, Point
 POOL_SIZE, HELD_OUT_SIZE = 4000, 1000
 # The SDs of an example's effect under a condition, and of a run's. In points of a paired
 # difference, the SDs between seeds and from shared examples are 2.3 and 0.3, or 1.6 and 0.45.
-SEEDS_DOMINATE, EXAMPLES_MATTER = (0.15, 0.035), (0.25, 0.012)
+HIGH_SEED_VARIANCE, HIGH_EXAMPLE_VARIANCE = (0.15, 0.035), (0.25, 0.012)
 NOISE_SD = 0.6
 
 
-def simulate_correct(rng, seed_count, is_fixed, shifts, regime=EXAMPLES_MATTER):
+def simulate_correct(rng, seed_count, is_fixed, shifts, regime=HIGH_EXAMPLE_VARIANCE):
     """Return each seed's held-out rows, and whether each condition classifies each correctly.
 
     An example has a difficulty, and an effect under each condition that all seeds share. Each run

@@ -54,14 +54,14 @@ def test_python_api_matches_cli():
         dropexp.run(config, set=["seeds=1"])
 
 
-def test_run_can_be_silenced_and_reports_progress_to_a_callback(capfd):
+def test_run_supports_quiet_mode_and_progress_callback(capfd):
     calls = []
     dropexp.run(write_study(), quiet=True, progress=lambda *arguments: calls.append(arguments))
     assert capfd.readouterr() == ("", "")
     assert calls[-1][:2] == ("Training", pytest.approx(1))
 
 
-def test_results_survive_a_change_of_directory(monkeypatch):
+def test_results_remain_usable_after_chdir(monkeypatch):
     run_cli("run", write_study(expect=PASSING_EXPECTATIONS, seeds=1))
     results = dropexp.load("study.yaml")
     monkeypatch.chdir("results")
@@ -79,6 +79,6 @@ def test_results_survive_a_change_of_directory(monkeypatch):
         ({"config": {"epochs": "many"}}, "^the config dict"),
     ],
 )
-def test_invalid_python_arguments(arguments, message):
+def test_invalid_python_arguments_are_rejected(arguments, message):
     with pytest.raises(dropexp.InputError, match=message):
         dropexp.run(**{"config": write_study()} | arguments)

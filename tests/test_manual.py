@@ -112,7 +112,7 @@ def test_readme_shows_the_shipped_study():
     assert (language, yaml.safe_load(text) | {"expect": shipped["expect"]}) == ("yaml", shipped)
 
 
-def follow_tutorial(name, overrides=()):
+def run_tutorial(name, overrides=()):
     """Save each block that starts with a file name, and run each command."""
     for language, text in list_code_blocks(read_page(f"tutorials/{name}.md")):
         if file_name := re.match(r"# (\w+\.(?:py|yaml))\n", text):
@@ -135,12 +135,12 @@ def follow_tutorial(name, overrides=()):
     ],
 )
 def test_tutorial_commands_write_their_files(name, overrides, expected_files):
-    follow_tutorial(name, overrides)
+    run_tutorial(name, overrides)
     assert all(Path(path).stat().st_size for path in expected_files)
 
 
 def test_table_tutorial_decides_by_auc_and_predicts():
-    follow_tutorial("table")
+    run_tutorial("table")
     assert "AUC" in dropexp.load("visits").findings[0]
     predictions = read_csv("predictions.csv")
     assert list(predictions[0]) == ["prediction", "probability_healthy", "probability_ill"]

@@ -6,7 +6,7 @@ import pytest
 from helpers import list_run_directories, run_cli, write_study
 
 
-def test_check_follows_the_config_without_retraining():
+def test_check_uses_current_config_without_retraining():
     config = {"seeds": 4, "learning_rate": 0.02, "sweep": {"l2": [0, 100]}}
     holds = {"where": {"l2": 100}, "metric": "train_acc", "is": "lower"}
     run_cli("check", write_study(**config, expect=[holds]), status=3)
@@ -28,13 +28,13 @@ def test_check_follows_the_config_without_retraining():
     assert "1 run not finished" in check(3, holds)
 
 
-def test_check_remembers_the_overrides_of_the_run():
+def test_check_applies_stored_overrides():
     write_study(expect=[{"where": {"keep_ratio": 0.5}, "metric": "gap", "is": "lower"}])
     run_cli("run", "study.yaml", "--set", "seeds=1")
     assert "two seeds or more" in run_cli("check", "study.yaml", status=3).stdout
 
 
 @pytest.mark.parametrize("changes", [{"sweep": {"patience": [None, 2]}}, {"tune": {"l2": [0, 1]}}])
-def test_check_rejects_a_metric_that_was_selected_on(changes):
+def test_check_rejects_metric_used_for_selection(changes):
     run_cli("run", write_study(**changes, expect=[{"metric": "val_acc", "is": "higher"}]))
     assert "test_acc" in run_cli("check", status=2).stderr

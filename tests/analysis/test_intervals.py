@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from simulation import (
-    EXAMPLES_MATTER,
     HELD_OUT_SIZE,
-    SEEDS_DOMINATE,
+    HIGH_EXAMPLE_VARIANCE,
+    HIGH_SEED_VARIANCE,
     STAGES,
     estimate_interval,
     make_records,
@@ -28,19 +28,21 @@ from dropexp.analysis.intervals import (
 from dropexp.core.metrics import DECIDING_METRICS
 
 
-@pytest.mark.parametrize("regime", [SEEDS_DOMINATE, EXAMPLES_MATTER], ids=["seeds", "examples"])
+@pytest.mark.parametrize(
+    "regime", [HIGH_SEED_VARIANCE, HIGH_EXAMPLE_VARIANCE], ids=["seeds", "examples"]
+)
 @pytest.mark.parametrize("is_fixed", [True, False], ids=["fixed", "per_seed"])
 @pytest.mark.parametrize("seed_count", [3, 5, 20])
-def test_accuracy_intervals_cover_the_truth(seed_count, is_fixed, regime):
+def test_accuracy_intervals_have_nominal_coverage(seed_count, is_fixed, regime):
     assert measure_coverage(seed_count, is_fixed, regime, study_count=500) >= 0.93
 
 
 def test_coverage_needs_the_variance_of_shared_examples():
-    assert measure_coverage(30, True, EXAMPLES_MATTER, 200, uses_examples=False) < 0.9
+    assert measure_coverage(30, True, HIGH_EXAMPLE_VARIANCE, 200, uses_examples=False) < 0.9
 
 
 @pytest.mark.parametrize("seed_count", [5, 20])
-def test_intervals_cover_the_truth_with_six_correlated_rows_a_group(seed_count):
+def test_intervals_have_nominal_coverage_with_correlated_groups(seed_count):
     assert (
         measure_group_coverage(seed_count, True)
         >= 0.93
@@ -48,7 +50,7 @@ def test_intervals_cover_the_truth_with_six_correlated_rows_a_group(seed_count):
     )
 
 
-def test_intervals_of_every_deciding_metric_cover_the_truth():
+def test_intervals_have_nominal_coverage_for_every_deciding_metric():
     coverage = measure_metric_coverage()
     assert len(coverage) == len(DECIDING_METRICS)
     assert min(coverage.values()) >= 0.93
@@ -59,7 +61,7 @@ def test_family_wise_error_rate_is_at_most_5_percent(stages, is_fixed):
     assert measure_false_verdicts(stages, is_fixed, study_count=200) <= 0.05 + 0.015  # 1 SE
 
 
-def test_seeds_that_agree_by_chance_give_no_narrower_interval():
+def test_identical_seed_differences_do_not_narrow_interval():
     rng = np.random.default_rng(0)
     baseline = rng.random((5, HELD_OUT_SIZE)) < 0.5
     condition = rng.permuted(baseline, axis=1)
@@ -69,7 +71,7 @@ def test_seeds_that_agree_by_chance_give_no_narrower_interval():
     assert d.p_value > 0.9
 
 
-def test_without_example_variance_it_is_the_paired_t_test():
+def test_interval_without_example_variance_equals_paired_t_interval():
     a, b = np.random.default_rng(0).random((2, 7))
     d, expected = estimate_paired_difference(a - b, SamplingVariance()), stats.ttest_rel(a, b)
     assert (d.p_value, d.low, d.high) == pytest.approx(
@@ -94,7 +96,7 @@ def test_holm_correction_steps_down_and_stops():
     assert apply_holm_correction([0.03, 0.01, 0.04]) == [False, True, False]
 
 
-def test_required_seeds_are_just_enough():
+def test_required_seed_count_is_minimal():
     differences = np.array([0.03, -0.01, 0.02, 0.0, 0.01])
     k = estimate_required_seeds(estimate_paired_difference(differences, SamplingVariance()), 1)
     margins = [stats.t.ppf(0.975, n - 1) * differences.std(ddof=1) / n**0.5 for n in (k - 1, k)]

@@ -6,7 +6,7 @@ import dropexp
 from dropexp.store.schemas import RunRecord, read_record, serialize_record
 
 
-def test_pairs_with_other_streams_are_detected():
+def test_pairs_with_different_random_streams_are_detected():
     assert not dropexp.run(write_study()).problems
     path = list_run_directories()[0] / "run.json"
     record = read_record(path, RunRecord).model_copy(update={"stream_checksum": 1})

@@ -12,9 +12,9 @@ def test_methods_are_ranked_across_datasets():
     write_study()
     other = make_blobs(seed=1)
     np.savez("other.npz", x=other.x, y=other.y)
-    methods = {"plain": {}, "crippled": {"l2": 1000}}
+    methods = {"plain": {}, "overregularized": {"l2": 1000}}
     write_study(sweep={"dataset": ["blobs.npz", "other.npz"]}, methods=methods, learning_rate=0.05)
     ranks = json.loads(dropexp.run("study.yaml").report("json"))["mean_ranks"]
-    assert ranks == {"plain": 1, "crippled": 2}
+    assert ranks == {"plain": 1, "overregularized": 2}
     answers = dropexp.load().headline.split("On ")[1:]
     assert [answer.partition(":")[0] for answer in answers] == ["blobs.npz", "other.npz"]

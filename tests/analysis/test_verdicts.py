@@ -83,7 +83,7 @@ def test_adding_a_condition_changes_no_other_mean_or_interval():
 
 
 @pytest.mark.parametrize("baseline_accuracy", [1, 0.999])
-def test_zero_variance_gives_no_certainty(baseline_accuracy):
+def test_zero_variance_does_not_give_zero_width_interval(baseline_accuracy):
     row = summarize_conditions(make_runs([baseline_accuracy] * 5), make_runs([1] * 5)).rows[1]
     assert row.verdict == "unclear"
     assert row.differences["val_acc"].low < 0 < row.differences["val_acc"].high
@@ -129,7 +129,7 @@ def test_significant_loss_change_is_mentioned():
     assert "raises validation loss by 4" in describe_findings(summarize_conditions(*runs))[0]
 
 
-def test_surviving_seeds_never_win():
+def test_condition_with_diverged_seeds_is_never_better():
     baseline, survivors = simulate_runs(np.random.default_rng(0), 8, False, [0, 1])
     diverged = [Run(Path(), seed, RunStatus.DIVERGED) for seed in range(8)]
     assert get_verdicts(baseline, [*survivors[:7], diverged[7]], diverged) == ["unclear", "worse"]
@@ -140,7 +140,7 @@ def test_tuning_ties_are_broken_by_loss():
     assert select_candidate(trials, "val_acc", breaks_ties=True) == "b"
 
 
-def test_setting_without_effect_is_reported_as_such():
+def test_ineffective_setting_is_reported():
     assert (
         dropexp.run(write_study(sweep={"max_norm": [None, 1e6]})).summary["verdict"][1]
         == "no effect"

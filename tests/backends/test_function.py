@@ -89,7 +89,7 @@ def test_logged_metrics_get_seed_level_intervals(monkeypatch):
     )
 
 
-def test_misuse_gets_a_clear_error(capsys):
+def test_invalid_context_usage_reports_cause(capsys):
     def train_model(context, mistake: str = ""):
         if mistake == "shape":
             context.evaluate_model(lambda x: np.zeros(len(x)))

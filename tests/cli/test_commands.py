@@ -67,12 +67,12 @@ def test_dry_run_trains_and_downloads_nothing():
         ("run study.yaml --results blobs.npz", "blobs.npz"),
     ],
 )
-def test_bad_input_has_status_2(arguments, words):
+def test_invalid_input_exits_with_status_2(arguments, words):
     write_study()
     assert words in run_cli(*arguments.split(), status=2).stderr
 
 
-def test_accented_name_in_an_ascii_locale():
+def test_non_ascii_name_is_supported_in_ascii_locale():
     Path(write_study()).write_text("name: café\ndataset: blobs.npz\nepochs: 1\nseeds: 1", "utf-8")
     environment = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     status = 2 if sys.platform == "linux" else 0

@@ -33,7 +33,7 @@ def test_short_write_is_reported_as_a_full_disk(monkeypatch):
     assert error.value.errno == errno.ENOSPC
 
 
-def test_waiting_names_the_lock_file(monkeypatch):
+def test_lock_wait_message_includes_lock_path(monkeypatch):
     lock, waiting = Path("a.lock"), []
 
     def acquire_lock():

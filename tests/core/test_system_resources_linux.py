@@ -14,7 +14,7 @@ from dropexp.runner import pools
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
-def test_network_past_ulimit_is_refused():
+def test_network_exceeding_memory_ulimit_is_rejected():
     write_study(hidden=[9000, 9000])
     process = start_cli("run", "study.yaml", **limit_resource(resource.RLIMIT_AS, 2 * 10**9))
     assert re.search(

@@ -103,7 +103,7 @@ def test_one_mirror_is_retried_and_resumed(server, fault, offsets):
     assert (7 in server.delays) == (fault == "busy-once")
 
 
-def test_next_mirror_continues_the_file_and_the_result_is_cached(server):
+def test_download_resumes_from_next_mirror_and_is_cached(server):
     for _ in range(2):
         assert_is_cifar(load_named(make_source(server, "down", "corrupt", "half", "html", "moved")))
     assert Counter(name for name, _ in server.requests)["down"] == 6
@@ -131,7 +131,7 @@ def test_corrupt_partial_file_is_downloaded_again(server):
 @pytest.mark.parametrize(
     ("other", "expected"), [("good", ["slow", "good"]), ("html", ["slow", "html", "slow"])]
 )
-def test_slow_mirror_is_the_last_resort(server, other, expected):
+def test_slow_mirror_has_lowest_priority(server, other, expected):
     assert_is_cifar(load_named(make_source(server, "slow", other)))
     assert [name for name, _ in server.requests] == expected
 
@@ -145,7 +145,7 @@ def test_url_keeps_its_query_and_its_password_is_never_printed(server, capsys):
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to create a certificate")
-def test_certificate_failure_is_named(server, capsys):
+def test_certificate_failure_is_reported(server, capsys):
     arguments = "req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -keyout k.pem -out c.pem"
     subprocess.run(["openssl", *arguments.split()], check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

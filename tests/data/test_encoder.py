@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import make_blobs, make_noise, make_settings, run_on_dataset
+from helpers import make_blobs, make_random_dataset, make_settings, run_on_dataset
 
 from dropexp.data.dataset import Dataset
 from dropexp.data.splits import prepare_splits
@@ -37,12 +37,12 @@ def test_rare_categories_are_pooled():
 
 
 def test_rounding_noise_is_a_constant_column():
-    frame = make_noise(200, 1)
+    frame = make_random_dataset(200, 1)
     frame["k"] = np.where(frame["label"], 0.1 + 0.2, 0.3)
     assert run_on_dataset(frame).summary["val_acc"][0] < 0.65
 
 
-def test_preprocessing_and_filling_use_the_training_examples_alone():
+def test_preprocessing_and_imputation_use_only_training_examples():
     x = np.array([[1, 5, np.nan], [3, 5, 4], [np.nan, 5, 8], [1000, 9, np.nan]], np.float32)
     data, sizes = Dataset(x, np.array([0, 1, 0, 1])), {"train_size": 3, "val_size": 1}
     centred = prepare_splits(data, make_settings(split="fixed", preprocess="center", **sizes), 0).x

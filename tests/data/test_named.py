@@ -18,7 +18,7 @@ from dropexp.data.loading import SAMPLE_PATH
 from dropexp.data.named import fetch_dataset, load_named
 
 
-def test_sample_is_stratified_and_carries_its_licence():
+def test_sample_is_stratified_and_includes_license():
     with np.load(SAMPLE_PATH) as sample:
         assert list(np.bincount(sample["y"])) == [300] * 10
     assert "Zalando" in (SAMPLE_PATH.parent / "LICENSE").read_text()
@@ -33,13 +33,13 @@ def write_files(files, directory=None):
 
 @pytest.mark.parametrize("layout", ["bin", "py"])
 @pytest.mark.parametrize("packed", [False, True])
-def test_every_layout_in_the_data_folder_gives_the_same_data(layout, packed):
+def test_every_layout_in_data_directory_loads_same_dataset(layout, packed):
     files = make_cifar_files(layout)
     write_files({"cifar-10-any.tar.gz": build_archive(files)} if packed else files)
     assert_is_cifar(load_named(CIFAR))
 
 
-def test_cifar100_takes_the_fine_label():
+def test_cifar100_uses_fine_labels():
     source = replace(sources.CIFAR100, pool_size=50, test_count=10, class_count=10)
     records = np.c_[LABELS // 5, LABELS, PLANES].astype(np.uint8)
     write_files({"cifar-100-binary/train.bin": records[:50].tobytes()})
@@ -127,7 +127,7 @@ def test_fetch_accepts_torchvision_layout_and_rejects_other_dataset(
     assert ["mnist", "not"] in listed
 
 
-def test_fetch_takes_keras_mnist():
+def test_fetch_accepts_keras_mnist():
     x, y = PLANES[:, :784].reshape(60, 28, 28), np.minimum(np.arange(60), 9)
     np.savez("mnist.npz", x_train=x[:50], y_train=y[:50], x_test=x[50:], y_test=y[50:])
     data = fetch_dataset(replace(sources.MNIST, pool_size=50, test_count=10), "mnist.npz")

@@ -38,7 +38,7 @@ FEATURES = [[1.5, 1200, 0], [0.25, np.nan, 1], [-3.125, 7, 0], [2, 15, 2]]
 CLEAN = "".join(",".join(row) + "\n" for row in ROWS)
 
 
-def assert_is_clean(data):
+def assert_matches_reference_dataset(data):
     np.testing.assert_array_equal(data.x, FEATURES)
     assert list(data.y) == [0, 1, 0, 1]
 
@@ -63,7 +63,7 @@ def test_csv_dialects_give_same_dataset(
         rows = [[number, *row] for number, row in zip(["", "7", "2", "9", "0"], rows, strict=True)]
     rows = [*title, *rows[:3], *blank, *rows[3:], *blank]
     lines = (separator.join(f'"{c}"' if separator in c else c for c in row) for row in rows)
-    assert_is_clean(read_table(bom + line_end.join(lines)))
+    assert_matches_reference_dataset(read_table(bom + line_end.join(lines)))
 
 
 @pytest.mark.parametrize(
@@ -79,8 +79,8 @@ def test_csv_dialects_give_same_dataset(
         "sep=;\n" + CLEAN.replace(",", ";"),
     ],
 )
-def test_number_and_category_spellings_give_same_dataset(text):
-    assert_is_clean(read_table(text))
+def test_number_and_category_formats_give_same_dataset(text):
+    assert_matches_reference_dataset(read_table(text))
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_id_columns_are_ignored(name, numbers):
     data = read_table(
         "".join(f"{n},{line}\n" for n, line in zip([name, *numbers], CLEAN.split(), strict=True))
     )
-    assert_is_clean(data)
+    assert_matches_reference_dataset(data)
     assert "Left out as ids" in " ".join(data.notes)
 
 
@@ -119,7 +119,7 @@ def test_invalid_table_error_names_cause(text, words):
 
 
 def test_label_column_is_inferred_only_if_unambiguous():
-    assert_is_clean(read_table(CLEAN.replace("kind", "Class"), label=None))
+    assert_matches_reference_dataset(read_table(CLEAN.replace("kind", "Class"), label=None))
     assert list(read_table("a,kind\n5,x\n1,y\n", label=None).y) == [0, 1]
     with pytest.raises(InputError, match="Set label_column"):
         read_table(CLEAN, label=None)
@@ -150,7 +150,7 @@ CLASSES = np.array([0, 1, 1, 0, 1, 0])
         ),
     ],
 )
-def test_npz_layouts(arrays, x, test_count):
+def test_npz_layouts_are_loaded(arrays, x, test_count):
     np.savez("a.npz", **arrays)
     data = read_dataset("a.npz")
     assert np.array_equal(data.x, x)
@@ -175,14 +175,14 @@ def test_invalid_npz_error_names_cause(arrays, words):
         read_dataset("a.npz")
 
 
-def test_data_that_cannot_fit_in_memory_is_refused_unread(monkeypatch):
+def test_data_exceeding_memory_is_rejected_before_reading(monkeypatch):
     np.savez_compressed("a.npz", x=np.zeros((1000, 1000)), y=np.arange(1000) % 2)
     monkeypatch.setattr(system_resources, "get_usable_memory", lambda: 10**6)
     with pytest.raises(InputError, match="GB of memory"):
         read_dataset("a.npz")
 
 
-def test_small_npz_that_claims_a_huge_array_gets_a_message():
+def test_npz_header_with_oversized_shape_is_rejected():
     header = {"descr": "<f8", "fortran_order": False, "shape": (10**7, 10**7)}
     np.lib.format.write_array_header_1_0(buffer := io.BytesIO(), header)
     with zipfile.ZipFile("a.npz", "w") as archive:
@@ -208,7 +208,7 @@ def save_image(path, mode="RGB", colour=0, size=(4, 3)):
         ("seg_train/seg_train/", "seg_test/seg_test/", 1),
     ],
 )
-def test_image_directory_layouts(train, test, test_count):
+def test_image_directory_layouts_are_loaded(train, test, test_count):
     save_image(f"pets/{train}cat/1.png", "RGB", (1, 2, 3))
     save_image(f"pets/{train}cat/2.PNG", "L", 50)
     save_image(f"pets/{train}cat/more/3.png", "P")
@@ -236,7 +236,7 @@ def test_invalid_image_error_names_file():
         read_dataset("pets", image_size=(2, 5))
 
 
-def test_ambiguous_image_directories():
+def test_ambiguous_image_directories_are_reported():
     for path in ("car/1.png", "train/2.png"):
         save_image(f"vehicles/{path}", "L", len(path))
     assert "2 classes: car, train" in read_dataset("vehicles").notes[0]

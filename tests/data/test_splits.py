@@ -3,7 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import list_run_directories, make_blobs, make_noise, make_settings, run_on_dataset
+from helpers import (
+    list_run_directories,
+    make_blobs,
+    make_random_dataset,
+    make_settings,
+    run_on_dataset,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,7 +24,7 @@ from dropexp.data.splits import draw_split
     split=st.sampled_from(["per_seed", "fixed"]),
     test_split=st.sampled_from(["per_seed", "fixed"]),
 )
-def test_groups_stay_on_one_side(sizes, seed, split, test_split):
+def test_groups_do_not_span_splits(sizes, seed, split, test_split):
     rng = np.random.default_rng(seed)
     groups = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
     count, fifth = len(groups), max(1, len(groups) // 5)
@@ -38,8 +44,8 @@ def test_grouped_split_is_stratified():
         assert (len(train), len(val), data.y[val].sum()) == (320, 80, 8)
 
 
-def test_copies_do_not_leak():
-    summary = run_on_dataset(pd.concat([make_noise(200)] * 3)).summary
+def test_duplicates_do_not_span_splits():
+    summary = run_on_dataset(pd.concat([make_random_dataset(200)] * 3)).summary
     assert summary["val_acc"][0] < 0.62
     assert summary["copies_of_training"][0] == 0
 
@@ -51,8 +57,8 @@ def test_equal_discrete_rows_are_grouped_only_beyond_chance(column_count, repeat
     assert info.group_count == pytest.approx(group_count, rel=0.1)
 
 
-def test_repeated_id_is_rejected_and_group_column_stops_the_leak():
-    frame = make_noise(80).loc[np.repeat(range(80), 5)].reset_index(names="patient_id")
+def test_repeated_id_is_rejected_and_group_column_prevents_leakage():
+    frame = make_random_dataset(80).loc[np.repeat(range(80), 5)].reset_index(names="patient_id")
     frame["f0"] += np.random.default_rng(1).normal(0, 0.05, 400)
     with pytest.raises(dropexp.InputError, match=r"group_column: patient_id.*ignore_columns"):
         run_on_dataset(frame)
@@ -65,19 +71,19 @@ def test_repeated_id_is_rejected_and_group_column_stops_the_leak():
 
 def test_supplied_split_is_used_as_supplied():
     parts = np.array(["Test", "train", "train", "validation", "train"] * 20)
-    run_on_dataset(make_noise(100).assign(part=parts), split_column="part", epochs=1)
+    run_on_dataset(make_random_dataset(100).assign(part=parts), split_column="part", epochs=1)
     for directory in list_run_directories():
         records = np.load(directory / "held_out.npy")
         assert records["row"].tolist() == list(range(60, 100))  # ordered train, val, test
         assert records["test"].tolist() == [False] * 20 + [True] * 20
-    frame = make_noise(100).assign(part=parts, site=np.arange(100) // 2)
+    frame = make_random_dataset(100).assign(part=parts, site=np.arange(100) // 2)
     with pytest.raises(dropexp.InputError, match="more than one of the supplied sets"):
         run_on_dataset(frame, split_column="part", group_column="site")
 
 
 @pytest.mark.parametrize("sweep", [{}, {"split": ["fixed", "per_seed"], "val_size": [20, 30]}])
 def test_tuned_study_never_trains_or_validates_on_a_test_example(sweep):
-    frame = make_noise(200)
+    frame = make_random_dataset(200)
     results = run_on_dataset(frame, tune={"l2": [0, 1]}, sweep=sweep, epochs=1)
     data = Dataset(frame.to_numpy()[:, :-1], frame["label"].to_numpy())
     seen, tested = set(), set()

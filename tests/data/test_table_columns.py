@@ -49,7 +49,7 @@ def get_features(dataset):
         ("ticket", [f"QX {i}" if i % 4 == 0 else str(7919 * i % 1000) for i in range(60)]),
     ],
 )
-def test_id_is_left_out_unless_listed(name, values):
+def test_id_column_is_excluded_unless_listed(name, values):
     assert get_features(read_named_columns({name: values})) == ["size", "colour"]
     assert get_features(read_named_columns({name: values}, feature_columns=(name,))) == [name]
 
@@ -88,7 +88,7 @@ def test_ambiguous_values_need_categorical_columns(name, values):
     assert sorted(actual) == sorted(values)
 
 
-def test_integer_label_spellings_are_one_class():
+def test_equal_integer_labels_in_different_formats_are_one_class():
     assert read_named_columns({"label": ["1", "1.0", "2"] * 20}).y.tolist() == [0, 0, 1] * 20
 
 
@@ -110,19 +110,19 @@ def replace_lines(changes):
         ("x,y\n" + "1.5,a\n1.5,b\n" * 9, "identical"),
     ],
 )
-def test_misread_is_an_error(text, message):
+def test_malformed_table_is_rejected(text, message):
     with pytest.raises(InputError, match=message):
         read_text(text)
 
 
-def test_decimal_setting_and_thousands_marks():
+def test_decimal_setting_and_thousands_separators_are_parsed():
     text = "rent;label\n1.777;a\n365;b\n1.922;a\n"
     assert read_text(text, decimal=",").x.ravel().tolist() == [1777, 365, 1922]
     assert read_text('pay,label\n"$66,726",a\n$950,b\n').x.ravel().tolist() == [66726, 950]
     assert read_text("pay,label\n(1.5),a\n2.5-,b\n3,a\n").x.ravel().tolist() == [-1.5, -2.5, 3]
 
 
-def test_headerless_table():
+def test_headerless_table_is_parsed():
     text = "6,0.35,0\n1,4.82,1\n2,0.33,0\n7,2.7,1\n"
     with pytest.raises(InputError, match="header"):
         read_text(text, label_column="2")
@@ -132,7 +132,7 @@ def test_headerless_table():
 
 
 @pytest.mark.parametrize("label_name", ["label", "kind"])
-def test_title_as_wide_as_the_table(label_name):
+def test_full_width_title_row_is_detected(label_name):
     text = FRAME[["size", "label"]].rename(columns={"label": label_name}).to_csv(index=False)
     assert (
         read_text(f"Pets,spring survey\n{text}").compute_digest()
@@ -140,7 +140,7 @@ def test_title_as_wide_as_the_table(label_name):
     )
 
 
-def test_long_and_multiline_text_cells():
+def test_long_and_multiline_text_cells_are_parsed():
     notes = ["x" * 150_000, "two,\nlines", *(f"note {i}" for i in range(58))]
     assert read_named_columns({"note": notes}).compute_digest() == read_text(TEXT).compute_digest()
 
@@ -159,7 +159,7 @@ def test_every_format_gives_the_same_dataset(name):
         read_file(name)
 
 
-def test_missing_extra_is_named(monkeypatch):
+def test_missing_optional_dependency_is_reported(monkeypatch):
     FRAME.to_excel("t.xlsx")
     monkeypatch.setitem(sys.modules, "openpyxl", None)
     with pytest.raises(InputError, match=r"\.\[excel\]"):
@@ -172,7 +172,7 @@ def test_dry_run_lists_every_column():
     assert [line.split()[0] for line in lines[2:25]] == [*FRAME, *(f"c{i}" for i in range(20))]
 
 
-def test_value_that_spells_a_label_name_is_not_a_header():
+def test_value_equal_to_label_column_name_is_not_a_header():
     data = read_text("a,b,party\n" + "y,n,left\nn,y,right\ny,y,left\n" * 5, label_column="party")
     assert len(data.y) == 15
     with pytest.raises(InputError, match="header"):

@@ -1,17 +1,25 @@
 """Saving and restoring checkpoints."""
 
 import numpy as np
-from helpers import IN_SPAN, create_trainer, get_metrics, make_blobs, run_trainer
+from helpers import SUBSPACE_SETTINGS, create_trainer, get_metrics, make_blobs, run_trainer
 from hypothesis import given
 from hypothesis import strategies as st
 
 from dropexp.mlp.training.checkpoints import create_checkpoint, restore_checkpoint
 
-NOISY = {"keep_ratio": 0.7, "normalization": "batch", "mixup": 0.3, "patience": 2, "epochs": 6}
+STOCHASTIC_SETTINGS = {
+    "keep_ratio": 0.7,
+    "normalization": "batch",
+    "mixup": 0.3,
+    "patience": 2,
+    "epochs": 6,
+}
 
 
-@given(batches=st.integers(1, 11), changes=st.sampled_from([NOISY, IN_SPAN]))
-def test_checkpoint_at_any_batch_changes_nothing(batches, changes):
+@given(
+    batches=st.integers(1, 11), changes=st.sampled_from([STOCHASTIC_SETTINGS, SUBSPACE_SETTINGS])
+)
+def test_resuming_at_any_batch_matches_uninterrupted_training(batches, changes):
     data = make_blobs(shape=(8, 8, 1))
     stopped, resumed = create_trainer(data, **changes), create_trainer(data, **changes)
     list(zip(range(batches), stopped.iterate_steps(), strict=False))

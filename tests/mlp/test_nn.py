@@ -68,7 +68,7 @@ def test_softmax_is_finite_and_gives_no_subnormal_gradient(logits):
 
 
 @pytest.mark.parametrize("keep", [0.25, 0.4, 0.7])
-def test_dropout_keeps_the_mean_and_zeroes_the_rest(keep):
+def test_dropout_preserves_mean_and_zeroes_dropped_units(keep):
     rng = np.random.default_rng(0)
     x, layer = rng.normal(size=(500, 500)) + 10, DropoutLayer(keep, rng)
     y = layer.forward(x)
@@ -89,7 +89,7 @@ ADAM_SECOND = (0.9 * 0.2 - 0.1) / 0.19 / ((0.999 * 0.004 + 0.001) / 0.001999) **
         (Adam, 1 - 0.1, 0.9 - 0.1 * ADAM_SECOND),
     ],
 )
-def test_optimizer_steps_computed_by_hand(kind, first, second):
+def test_optimizer_steps_match_reference_values(kind, first, second):
     w, g = np.ones(arrays.BLOCK_SIZE + 3), np.zeros(arrays.BLOCK_SIZE + 3)
     optimizer = kind(w, g)
     for gradient, expected in (2, first), (-1, second):
@@ -108,7 +108,7 @@ def test_optimizer_flushes_subnormal_moments():
 
 
 @pytest.mark.parametrize("shape", [(101, 900, 333), (900, 101, 333), (1, 9000, 3000)])
-def test_products_have_the_same_bits_on_any_number_of_threads(shape):
+def test_matrix_products_are_bit_identical_across_thread_counts(shape):
     rng = np.random.default_rng(0)
     a, b = rng.standard_normal(shape[:2], np.float32), rng.standard_normal(shape[1:], np.float32)
     alone = arrays.matmul(a, b)

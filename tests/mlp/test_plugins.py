@@ -73,7 +73,7 @@ def write_plugin_study(source=PLUGINS, **changes):
     return write_study(**{"plugins": ["mine.py"], "sweep": sweep, "seeds": 1} | changes)
 
 
-def test_plugin_that_copies_weight_decay_gives_its_results():
+def test_weight_decay_plugin_matches_builtin_weight_decay():
     summary = dropexp.run(write_plugin_study()).summary
     assert summary["val_loss"][0] == summary["val_loss"][2] != summary["val_loss"][1]
     assert (summary["my_decay"].tolist(), summary["verdict"][1]) == ([2, 0, 0, 0], "baseline")
@@ -119,7 +119,7 @@ def test_only_run_executes_user_code():
     ],
     ids=range(8),
 )
-def test_invalid_plugin_gets_one_message(source, changes, message):
+def test_invalid_plugin_prints_one_error(source, changes, message):
     errors = run_cli("run", write_plugin_study(source, **changes), status=2).stderr
     assert message in re.sub(r"yaml, line \d+", "yaml, line", errors)
 
@@ -153,7 +153,7 @@ def test_plugin_state_is_checkpointed(step_count):
     assert create_checkpoint(resumed) is None
 
 
-def test_examples_have_their_effects():
+def test_swa_example_averages_epoch_weights():
     plain, snapshots = create_example_trainer(), []
     for step, _ in enumerate(plain.iterate_steps(), start=1):
         snapshots += [plain.model.network.values.copy()] if step in (12, 16) else []
@@ -162,9 +162,14 @@ def test_examples_have_their_effects():
     averaged.finish_run()
     np.testing.assert_allclose(averaged.model.network.values, np.mean(snapshots, axis=0), atol=1e-6)
 
+
+def test_scheduled_dropout_example_interpolates_keep_ratio():
     scheduled = create_example_trainer(final_keep_ratio=0.6)
     scheduled.model.start_epoch(2)
     assert scheduled.model.network.blocks[0].extra_layers[0].keep_ratio == pytest.approx(0.8)
+
+
+def test_cutout_example_zeroes_one_square():
     x, _ = (
         create_example_trainer(cutout=2)
         .model.regularizers[0]
@@ -174,7 +179,7 @@ def test_examples_have_their_effects():
 
 
 @pytest.mark.parametrize("name", ["plugins", "sklearn"])
-def test_examples_run(name):
+def test_example_studies_exceed_minimum_accuracy(name):
     shutil.copytree(REPOSITORY / "examples", "examples")
     results = dropexp.run(
         f"examples/{name}.yaml", set={"seeds": 1, "epochs": 2, "val_size": 200}, jobs=1

@@ -23,10 +23,15 @@ from dropexp.mlp.regularizers.normalization import BatchNorm, LayerNorm
 from dropexp.mlp.training.artifacts import export_weights
 from dropexp.mlp.training.trainer import Trainer
 
-WEAKEST = {"keep_ratio": 1.0, "input_keep_ratio": 1.0, "weight_keep_ratio": 1.0, "patience": 99}
+ZERO_STRENGTH_VALUES = {
+    "keep_ratio": 1.0,
+    "input_keep_ratio": 1.0,
+    "weight_keep_ratio": 1.0,
+    "patience": 99,
+}
 
 
-def test_every_regularizing_setting_has_its_class():
+def test_every_regularizer_setting_has_registered_class():
     assert SCHEMA.get_defaults(Role.REGULARIZER).keys() <= set(NAMES)
 
 
@@ -36,8 +41,10 @@ def test_every_regularizing_setting_has_its_class():
 def test_gradients_match_finite_differences_with_frozen_noise(changes):
     trainer = create_trainer(dtype=np.float64, **changes)
     model, network = trainer.model, trainer.model.network
-    network.values += np.random.default_rng(0).normal(0, 0.1, network.values.shape)  # off the kinks
-    model.compute_gradients(trainer.x[:6], trainer.y[:6])  # opens every stream
+    network.values += np.random.default_rng(0).normal(
+        0, 0.1, network.values.shape
+    )  # avoid ReLU at 0
+    model.compute_gradients(trainer.x[:6], trainer.y[:6])  # creates every random stream
     frozen = model.streams.get_states()
 
     def loss():
@@ -59,12 +66,23 @@ def test_enabled_regularizer_changes_metrics(name):
 
 
 @pytest.mark.parametrize(
-    "name", [*WEAKEST, "l1", "l2", "weight_decay", "label_smoothing", "label_noise", "input_noise"]
+    "name",
+    [
+        *ZERO_STRENGTH_VALUES,
+        "l1",
+        "l2",
+        "weight_decay",
+        "label_smoothing",
+        "label_noise",
+        "input_noise",
+    ],
 )
 def test_regularizer_at_zero_strength_matches_baseline(name):
     """Its hooks run, so this fails if one draws from a shared stream or has a side effect."""
     baseline = run_trainer()
-    spec = replace(baseline.spec, settings=baseline.settings | {name: WEAKEST.get(name, 0.0)})
+    spec = replace(
+        baseline.spec, settings=baseline.settings | {name: ZERO_STRENGTH_VALUES.get(name, 0.0)}
+    )
     trainer = Trainer(spec, baseline.splits, [regularizers.REGULARIZERS[NAMES.index(name)]])
     list(trainer.iterate_steps())
     np.testing.assert_allclose(get_metrics(trainer), get_metrics(baseline), atol=1e-4)
@@ -92,7 +110,7 @@ def create_regularizer(**changes):
     ("scaling", "in_training", "in_evaluation"),
     [("inverted", 1, 1), ("test_time", 0.4, 0.4), ("none", 0.4, 1)],
 )
-def test_dropout_scalings(scaling, in_training, in_evaluation):
+def test_dropout_scaling_modes_scale_activations(scaling, in_training, in_evaluation):
     layer, x = DropoutLayer(0.4, np.random.default_rng(0), scaling=scaling), np.ones((400, 400))
     assert layer.forward(x).mean() == pytest.approx(in_training, abs=0.01)
     assert layer.predict(x).mean() == pytest.approx(in_evaluation)
@@ -103,7 +121,7 @@ def test_gaussian_dropout_has_the_moments_of_inverted_dropout():
     assert (y.mean(), y.var()) == pytest.approx((1, 3), rel=0.02)
 
 
-def test_layer_order_in_blocks():
+def test_block_layers_have_expected_order():
     changes = {"keep_ratio": (0.5, 0.8), "input_keep_ratio": 0.9, "normalization": "batch"}
     layers = create_trainer(**changes).model.network.layers
     block = ["Affine", "BatchNorm", "ReLU"]
@@ -112,7 +130,7 @@ def test_layer_order_in_blocks():
     ]
 
 
-def test_late_dropout_is_the_baseline_until_it_begins_and_early_dropout_ends():
+def test_dropout_is_active_only_within_dropout_epochs():
     late = run_trainer(keep_ratio=0.5, dropout_epochs=(3, 4), dropout_scaling="test_time")
     plain = get_metrics(run_trainer())
     assert get_metrics(late)[:3] == plain[:3]
@@ -166,7 +184,7 @@ def test_penalties_follow_formula_and_exclude_biases(changes, change_in):
     assert not difference[len(before) :].any()
 
 
-def test_l1_makes_more_weights_tiny_than_l2():
+def test_l1_gives_more_near_zero_weights_than_l2():
     def tiny(**changes):
         return np.mean(np.abs(run_trainer(epochs=40, **changes).model.network.weights) < 0.01)
 
@@ -182,7 +200,7 @@ def test_max_norm_rescales_only_units_above_bound():
     np.testing.assert_allclose(np.linalg.norm(matrix, axis=0), np.minimum(before, 1.4), rtol=1e-6)
 
 
-def test_batch_norm_follows_pytorch_and_survives_a_batch_of_one():
+def test_batch_norm_matches_pytorch_and_accepts_batch_size_1():
     layer, x = BatchNorm(1, np.float64), np.array([[1.0], [3.0]])
     assert layer.forward(x).ravel() == pytest.approx([-1, 1], abs=1e-4)
     assert np.concatenate(layer.statistics) == pytest.approx([0.1 * 2, 0.9 + 0.1 * 2])
@@ -197,27 +215,27 @@ def test_layer_norm_standardizes_each_example():
     np.testing.assert_allclose([y.mean(axis=1), y.std(axis=1) - 1], 0, atol=1e-5)
 
 
-def test_label_smoothing_targets():
+def test_label_smoothing_gives_expected_targets():
     _, targets = create_regularizer(label_smoothing=0.3)[1].change_batch(
         None, one_hot(np.array([1]), 3)
     )
     assert targets[0] == pytest.approx([0.1, 0.8, 0.1])
 
 
-def test_mixup_mixes_inputs_and_targets_alike():
+def test_mixup_uses_same_coefficients_for_inputs_and_targets():
     x, targets = create_regularizer(mixup=5.0)[1].change_batch(2 * np.eye(9), np.eye(9))
     np.testing.assert_allclose(x, 2 * targets)
     np.testing.assert_allclose(targets.sum(axis=1), 1)
     assert np.count_nonzero(targets) > 9
 
 
-def test_input_noise_has_its_sd():
+def test_input_noise_has_configured_standard_deviation():
     x, _ = create_regularizer(input_noise=0.5)[1].change_batch(np.ones((300, 300)), None)
     assert (x.mean(), x.std()) == pytest.approx((1, 0.5), abs=0.01)
 
 
 def augment_image(**changes):
-    """300 changed copies of one raw image, which went through `center` and back."""
+    """Augment 300 copies of one image, applying and then inverting `center` preprocessing."""
     trainer, change = create_regularizer(preprocess="center", **changes)
     mean = trainer.splits.encoder.mean
     x, _ = change.change_batch(np.tile(trainer.x[0], (300, 1)), None)
@@ -236,7 +254,7 @@ def test_flip_mirrors_half_of_the_raw_images():
     ) == pytest.approx(1)
 
 
-def test_shift_gives_all_nine_moves_and_nothing_else():
+def test_shift_produces_exactly_nine_offsets():
     image, images = augment_image(shift=1)
     padded = np.pad(image, 1, mode="edge")
     fractions = [

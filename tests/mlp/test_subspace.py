@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import IN_SPAN, create_trainer, get_metrics, make_blobs, run_trainer
+from helpers import SUBSPACE_SETTINGS, create_trainer, get_metrics, make_blobs, run_trainer
 
 from dropexp.mlp.training.artifacts import export_weights
 from dropexp.mlp.training.subspace import SubspaceAffine
@@ -21,9 +21,9 @@ from dropexp.mlp.training.subspace import SubspaceAffine
 def test_subspace_training_matches_dense_training(changes, monkeypatch):
     data = make_blobs(shape=(8, 8, 1), noise=4)
     data.x[:40] = data.x[40:80]  # duplicates lower the rank
-    fast = run_trainer(data, **IN_SPAN | changes)
+    fast = run_trainer(data, **SUBSPACE_SETTINGS | changes)
     monkeypatch.setattr("dropexp.mlp.training.trainer.should_use_subspace", lambda *_: False)
-    plain = run_trainer(data, **IN_SPAN | changes)
+    plain = run_trainer(data, **SUBSPACE_SETTINGS | changes)
     assert isinstance(fast.model.network.layers[0], SubspaceAffine)
     assert not isinstance(plain.model.network.layers[0], SubspaceAffine)
     np.testing.assert_allclose(get_metrics(fast), get_metrics(plain), atol=1e-5)
@@ -41,5 +41,7 @@ def test_subspace_training_matches_dense_training(changes, monkeypatch):
     ],
 )
 def test_subspace_is_skipped_if_inexact_or_slower(changes):
-    layers = create_trainer(make_blobs(shape=(8, 8, 1)), **IN_SPAN | changes).model.network.layers
+    layers = create_trainer(
+        make_blobs(shape=(8, 8, 1)), **SUBSPACE_SETTINGS | changes
+    ).model.network.layers
     assert not any(isinstance(layer, SubspaceAffine) for layer in layers)

@@ -16,7 +16,7 @@ def test_training_converges_in_float32(optimizer, hidden):
     assert trainer.model.network.values.dtype == np.float32
 
 
-def test_metrics_are_plain_and_in_evaluation_mode():
+def test_metrics_exclude_penalties_and_use_evaluation_mode():
     trainer = run_trainer(keep_ratio=0.5, label_smoothing=0.2, l2=0.1, flip=True, hidden=(9,))
     w, x, y = export_weights(trainer), trainer.splits.x[:60], trainer.splits.y[:60]
     logits = np.maximum(x @ w["W1"] + w["b1"], 0) @ w["W2"] + w["b2"]
@@ -37,14 +37,14 @@ def test_conditions_with_one_seed_are_paired():
     assert not np.array_equal(plain.splits.rows, other.splits.rows)
 
 
-def test_epoch_is_one_shuffled_pass_with_its_short_batch():
+def test_epoch_is_one_shuffled_pass_including_partial_batch():
     first, second = (create_trainer().draw_batches(epoch) for epoch in (1, 2))
     assert list(map(len, first)) == [16, 16, 16, 12]
     assert sorted(np.concatenate(first)) == list(range(60))
     assert not np.array_equal(first[0], second[0])
 
 
-def test_eval_every_only_leaves_out_rows():
+def test_eval_every_omits_rows_without_changing_metrics():
     every = get_metrics(run_trainer(epochs=5, keep_ratio=0.5, mc_samples=2))
     some = get_metrics(run_trainer(epochs=5, keep_ratio=0.5, mc_samples=2, eval_every=2))
     assert some == [every[epoch] for epoch in (0, 2, 4, 5)]
@@ -62,7 +62,7 @@ def test_diverged_run_stops_and_has_no_final_values():
     assert trainer.finish_run().final == {}
 
 
-def test_early_stopping_ends_with_its_best_network():
+def test_early_stopping_restores_best_weights():
     trainer = run_trainer(patience=3, epochs=200, test_size=20)
     history, final = trainer.state.history, trainer.finish_run().final
     best = max(history[1:], key=lambda row: row["val_acc"])

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 from helpers import MIXED_EXPECTATIONS, run_cli, write_study
 
 
-def test_check_formats():
+def test_check_renders_each_output_format():
     run_cli("run", write_study(expect=MIXED_EXPECTATIONS, sweep={}, name="a<b"))
     content = json.loads(run_cli("check", "--format", "json", status=1).stdout)
     assert [check["status"] for check in content["checks"]] == ["pass", "fail"]

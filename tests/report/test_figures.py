@@ -76,7 +76,7 @@ def test_effects_and_response_show_the_intervals(grid_results):
     )
 
 
-def test_heatmap_calibration_and_probes(grid_results):
+def test_heatmap_calibration_and_probe_figures_plot_stored_values(grid_results):
     grid = grid_results.plot("heatmap").axes[0].images[0].get_array()
     np.testing.assert_allclose(grid.ravel(), 100 * grid_results.summary["test_acc"], atol=1e-5)
     view = grid_results.select_conditions({"l2": 1, "learning_rate": 0.003})

@@ -28,7 +28,7 @@ def test_headline_prefers_a_higher_baseline_to_a_gain_on_a_lower_one():
     assert "twice" in run_cli("report", "--where=width=100", "--where=width=1000", status=2).stderr
 
 
-def test_edge_warning_is_not_given_at_a_natural_bound():
+def test_range_boundary_warning_is_omitted_at_setting_bound():
     results = dropexp.run(
         write_study(sweep={}, seeds=1, tune={"l2": [0, 100], "learning_rate": [1e-6, 0.02]})
     )

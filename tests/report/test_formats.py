@@ -14,7 +14,7 @@ from helpers import PASSING_EXPECTATIONS, read_csv, run_cli, write_study
 import dropexp
 
 
-def test_every_format_states_the_overrides_and_check_states_its_fallback():
+def test_reports_include_overrides_and_check_reports_config_fallback():
     run_cli("run", write_study(expect=PASSING_EXPECTATIONS), "--set", "epochs=2")
     Path("study.yaml").unlink()
     results = dropexp.load(shutil.copytree("results/study", "copy"))
@@ -24,14 +24,14 @@ def test_every_format_states_the_overrides_and_check_states_its_fallback():
     assert "stored `expect`" in run_cli("check", "copy").stderr
 
 
-ODD_NAME = "<b>&$x_1$[red]"
+MARKUP_NAME = "<b>&$x_1$[red]"
 
 
-def test_users_text_stays_text_in_every_format():
+def test_user_text_is_escaped_in_every_format():
     write_study()
     shutil.copy("blobs.npz", "=1+1.npz")
     np.savez("$\\frac$.npz", **{k: v[:100] for k, v in np.load("blobs.npz").items()})
-    run_cli("run", write_study(name=ODD_NAME, sweep={"dataset": ["$\\frac$.npz", "=1+1.npz"]}))
+    run_cli("run", write_study(name=MARKUP_NAME, sweep={"dataset": ["$\\frac$.npz", "=1+1.npz"]}))
 
     def report(format):
         run_cli("report", "--format", format, "--out", "out")
@@ -42,17 +42,17 @@ def test_users_text_stays_text_in_every_format():
     assert r"\<b\>\&\$x_1\$\[red\]" in report("md")
     assert r"\textless{}b\textgreater{}\&\$x\_1\${[}red{]}" in report("latex")
     assert r"\$\textbackslash{}frac\$" in report("latex")
-    assert json.loads(report("json"))["study"] == ODD_NAME
+    assert json.loads(report("json"))["study"] == MARKUP_NAME
     assert list(csv.reader(io.StringIO(report("csv"))))[2][0] == "'=1+1.npz"
-    assert read_csv(f"results/{ODD_NAME}/metrics.csv")[-1]["dataset"] == "'=1+1.npz"
+    assert read_csv(f"results/{MARKUP_NAME}/metrics.csv")[-1]["dataset"] == "'=1+1.npz"
     results = dropexp.load()
     assert results.summary["dataset"].iloc[-1] == results.metrics["dataset"].iloc[-1] == "=1+1.npz"
-    assert ODD_NAME in run_cli("list").stdout
+    assert MARKUP_NAME in run_cli("list").stdout
     run_cli("plot", "--out", "out.svg")  # as mathematics, \frac would not even parse
     assert "DejaVuSans-Oblique" not in Path("out.svg").read_text()
 
 
-def test_page_is_one_file_that_opens_with_the_headline():
+def test_html_report_is_self_contained_and_starts_with_headline():
     run_cli("run", write_study())
     page = Path(run_cli("report", "--format", "html").stdout.strip()).read_text("utf-8")
     assert page.index(dropexp.load().headline) < page.index("<h2>")
@@ -71,7 +71,7 @@ def test_terminal_report_fits_its_width(width, monkeypatch):
     assert not re.search(r"-0\.0(?!\d)", text)
 
 
-def test_latex_notebook_and_chosen_columns():
+def test_latex_notebook_and_selected_columns_are_rendered():
     results = dropexp.run(write_study(learning_rate=0.05, sweep={"l2": [0, 100]}))
     latex, best = results.report("latex"), results.summary.iloc[0]
     assert rf"\textbf{{{100 * best['val_acc']:.1f} $\pm$" in latex

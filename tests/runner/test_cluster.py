@@ -24,12 +24,12 @@ import dropexp
 
 @pytest.fixture
 def cluster(tmp_path):
-    """Gives the scheduler's address, and a function that starts so many workers."""
+    """Yield the scheduler address and a function that starts `count` workers."""
     port, processes = find_free_port(), []
-    address, home = f"tcp://127.0.0.1:{port}", tmp_path / "far-away"
+    address, home = f"tcp://127.0.0.1:{port}", tmp_path / "worker-directory"
     home.mkdir()
 
-    def dask(*arguments, **variables):
+    def start_dask(*arguments, **variables):
         local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         process = subprocess.Popen(
             [sys.executable, "-m", "dask", *arguments, *local],
@@ -44,12 +44,12 @@ def cluster(tmp_path):
 
     def add_workers(count, **variables):
         options = ["--nthreads", "1", "--no-nanny"]
-        workers = [dask("worker", address, *options, **variables) for _ in range(count)]
+        workers = [start_dask("worker", address, *options, **variables) for _ in range(count)]
         with Client(address, timeout=60) as client:
             client.wait_for_workers(count, timeout=60)
         return workers
 
-    dask("scheduler", "--port", str(port))
+    start_dask("scheduler", "--port", str(port))
     yield address, add_workers
     for process in processes:
         process.kill()
@@ -74,7 +74,7 @@ def test_lost_worker_does_not_change_metrics(cluster, throttle_file):
     assert "left the cluster. Trying again" in wait_for_exit(process)
     run_cli("run", "study.yaml", "--results", "local")
     assert read_stored_metrics() == read_stored_metrics("local")
-    assert not list(Path("far-away").iterdir())
+    assert not list(Path("worker-directory").iterdir())
 
 
 def test_paused_worker_does_not_stall_studies_with_or_without_user_code(cluster):
@@ -101,7 +101,7 @@ def test_paused_worker_does_not_stall_studies_with_or_without_user_code(cluster)
         assert results.complete
 
 
-def test_worker_with_another_version_is_refused(cluster, tmp_path):
+def test_worker_with_different_version_is_rejected(cluster, tmp_path):
     address, add_workers = cluster
     shutil.copytree(REPOSITORY / "dropexp", "other/dropexp")
     Path("other/dropexp/core/version.py").write_text('VERSION = "0.0.1"\nTRAINING_VERSION = 1\n')
@@ -112,7 +112,7 @@ def test_worker_with_another_version_is_refused(cluster, tmp_path):
 
 
 @pytest.mark.parametrize("address", ["tcp://127.0.0.1:{}", "nonsense://127.0.0.1:{}"])
-def test_unreachable_scheduler_gets_one_message(address, monkeypatch):
+def test_unreachable_scheduler_prints_one_error(address, monkeypatch):
     monkeypatch.setattr("dropexp.runner.cluster.CONNECT_TIMEOUT_SECONDS", 0.2)
     result = run_cli(
         "run", write_study(), "--scheduler", address.format(find_free_port()), status=2

@@ -8,7 +8,7 @@ from helpers import read_stored_metrics, run_cli, write_study
     "changes", [{"seeds": 2}, {"seeds": 1, "sweep": {}}], ids=["4 runs", "1 run"]
 )
 def test_metrics_do_not_depend_on_jobs(changes):
-    """Large enough that products are cut in two, and shared between threads in the single run."""
+    """The layer sizes make matrix products split across threads when only one run trains."""
     sizes = {"train_size": 300, "val_size": 1500, "hidden": [400], "batch_size": 100, "epochs": 2}
     write_study(dataset="fashion-mnist-sample", **sizes, **changes)
     for jobs in (1, 2):

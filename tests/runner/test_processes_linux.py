@@ -20,13 +20,15 @@ from helpers import (
 )
 from resource_limits import assert_equals_an_uninterrupted_study
 
-LONG = {"epochs": 120, "eval_every": 2, "seeds": 1, "normalization": "batch"}
+LONG_RUN_SETTINGS = {"epochs": 120, "eval_every": 2, "seeds": 1, "normalization": "batch"}
 
 
 @pytest.fixture
 def running_study(throttle_file):
-    """A study that is in progress and has a checkpoint, and its workers."""
-    process = start_cli("run", write_study(**LONG), "--jobs", 2, start_new_session=True)
+    """Yield a running study process that has a checkpoint, and its worker processes."""
+    process = start_cli(
+        "run", write_study(**LONG_RUN_SETTINGS), "--jobs", 2, start_new_session=True
+    )
     wait_until(lambda: len(list(Path().glob("results/*/runs/*/*/checkpoint.npz"))) == 2)
     yield process, psutil.Process(process.pid).children()
     process.kill()
@@ -64,7 +66,7 @@ def test_sigkill_stops_workers_and_runs_resume(running_study, throttle_file):
     assert_equals_an_uninterrupted_study()
 
 
-def test_killed_workers_run_is_tried_again(running_study, throttle_file):
+def test_run_is_retried_after_worker_is_killed(running_study, throttle_file):
     process, workers = running_study
     workers[0].kill()
     throttle_file.unlink()
@@ -72,7 +74,7 @@ def test_killed_workers_run_is_tried_again(running_study, throttle_file):
     assert_equals_an_uninterrupted_study()
 
 
-def test_retries_are_bounded_and_the_others_finish():
+def test_retries_are_bounded_and_other_runs_finish():
     process = start_cli("run", write_study(sweep={"epochs": [100_000, 2]}, seeds=1), "--jobs", 1)
     killed = set()
 

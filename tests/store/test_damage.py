@@ -30,7 +30,7 @@ def edit_json(path, change):
 
 @pytest.mark.parametrize("format", [1, 2])
 @pytest.mark.parametrize("fault", ["value", "key", "other seed", "other condition"])
-def test_edited_or_misplaced_run_is_named_and_trained_again(fault, format):
+def test_edited_or_misplaced_run_is_reported_and_retrained(fault, format):
     config = REPOSITORY / "tests/stores/format-1.yaml"
     if format == 1:
         shutil.copytree(config.with_suffix(""), "results/format-1")

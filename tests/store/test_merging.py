@@ -12,7 +12,7 @@ def snapshot_files(*directories):
     return {p: p.read_bytes() for d in directories for p in Path(d).rglob("*") if p.is_file()}
 
 
-def test_two_merged_halves_equal_the_whole():
+def test_merged_partial_studies_equal_complete_study():
     whole = dropexp.run(write_study(seeds=4, expect=MIXED_EXPECTATIONS), results="whole").summary
     dropexp.run("study.yaml", set={"seeds": [0, 1]}, results="a")
     dropexp.run("study.yaml", set={"seeds": [2, 3]}, results="b")
@@ -26,7 +26,7 @@ def test_two_merged_halves_equal_the_whole():
     assert (merged.summary["n"].tolist(), merged.warnings) == ([4, 4], [])
 
 
-def test_merge_names_the_difference():
+def test_merge_error_reports_mismatch():
     dropexp.run(write_study(seeds=1), results="a")
     dropexp.run("study.yaml", set={"epochs": 2}, results="b")
     other = make_blobs(seed=1)

@@ -44,7 +44,7 @@ def test_format_1_study_opens_with_its_own_seeds_as_tune_seeds():
 
 
 @pytest.mark.parametrize("pattern", ["study.json", "runs/*/seed-1/run.json"])
-def test_newer_format_is_refused(pattern):
+def test_newer_format_is_rejected(pattern):
     run_study_cli(sweep={})
     [path] = Path("results/study").glob(pattern)
     path.write_text(path.read_text().replace('"format": 2', '"format": 3'))
@@ -93,7 +93,7 @@ def test_committed_store_of_format_1_opens_and_keeps_its_ids():
     assert "nothing to train" in run_cli("run", config).stderr
 
 
-def test_format_1_runs_train_again_only_for_a_deciding_metric_that_they_lack():
+def test_format_1_runs_are_retrained_only_for_missing_deciding_metric():
     shutil.copytree(STORES / "format-1", "results/format-1")
     config = STORES / "format-1.yaml"
     assert "nothing to train" in run_cli("run", config, "--set", "metric=loss").stderr

@@ -11,7 +11,7 @@ from helpers import MIXED_EXPECTATIONS, make_blobs, run_cli, run_study_cli, writ
 import dropexp
 
 
-def test_shared_directory_is_continued_where_its_data_is(monkeypatch):
+def test_copied_study_resumes_when_dataset_is_available(monkeypatch):
     run_cli("run", write_study(expect=MIXED_EXPECTATIONS, seeds=1))
     shutil.copytree("results/study", "colleague/inbox/shared")
     monkeypatch.chdir("colleague")

@@ -37,7 +37,7 @@ def test_force_keeps_the_old_run_until_its_replacement_is_complete(monkeypatch):
     assert read_stored_metrics() == whole
 
 
-def test_replacement_that_fails_is_a_failure(monkeypatch):
+def test_failed_replacement_is_reported_as_failure(monkeypatch):
     run_study_cli(sweep={}, seeds=1)
     whole = read_stored_metrics()
     monkeypatch.setenv("PYTHONHASHSEED", "bad")  # no worker starts
@@ -45,7 +45,7 @@ def test_replacement_that_fails_is_a_failure(monkeypatch):
     assert read_stored_metrics() == whole
 
 
-def test_crash_between_removing_a_run_and_renaming_its_replacement_loses_nothing():
+def test_run_is_recovered_after_crash_during_replacement():
     run_study_cli()
     directory = list_run_directories()[0]
     directory.rename(directory.with_suffix(".new"))

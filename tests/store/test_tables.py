@@ -16,7 +16,7 @@ def test_report_from_an_older_snapshot_keeps_the_newer_tables():
     assert read_stored_metrics() == expected
 
 
-def test_derived_files_are_written_again():
+def test_derived_files_are_regenerated():
     run_study_cli()
     whole = read_stored_metrics()
     Path("results/study/metrics.csv").write_text("\ufeffkeep_ratio;seed\r\n0,5;0\r\n")

@@ -119,7 +119,7 @@ def test_yaml_scalars_are_parsed_by_setting_type(text, expected):
         (b"name: caf\xe9", ["UTF-8"]),
     ],
 )
-def test_invalid_config_gets_one_message_and_writes_nothing(text, words):
+def test_invalid_config_prints_one_error_and_writes_nothing(text, words):
     Path("typed.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
     message = run_cli("run", "typed.yaml", status=2).stderr
     assert all(word in message for word in words), message
@@ -127,8 +127,12 @@ def test_invalid_config_gets_one_message_and_writes_nothing(text, words):
     assert [path.name for path in Path().iterdir()] == ["typed.yaml"]
 
 
-LAUGHS = "a0: &a0 [1, 1]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" for i in range(9))
-WIDE = "sweep:\n" + "".join(f"  {k}: {list(range(1, 1001))}\n" for k in ("l1", "l2", "mixup"))
+NESTED_ALIASES_YAML = "a0: &a0 [1, 1]\n" + "".join(
+    f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" for i in range(9)
+)
+OVERSIZED_SWEEP_YAML = "sweep:\n" + "".join(
+    f"  {k}: {list(range(1, 1001))}\n" for k in ("l1", "l2", "mixup")
+)
 
 
 @pytest.mark.parametrize(
@@ -138,14 +142,14 @@ WIDE = "sweep:\n" + "".join(f"  {k}: {list(range(1, 1001))}\n" for k in ("l1", "
         ("l2: " + "[" * 30 + "]" * 30, "nested over 20"),
         ("l2: " + "[" * 5000, "nested over 20"),
         ("l2: &a [*a]", "nested over 20"),
-        (LAUGHS, "expands to over 100,000"),
-        (WIDE, "5,000,000,000 runs"),
+        (NESTED_ALIASES_YAML, "expands to over 100,000"),
+        (OVERSIZED_SWEEP_YAML, "5,000,000,000 runs"),
         ("seeds: 1e12", "limit is 100,000"),
         ("hidden: [1e6, 1e6]", "GB of memory"),
     ],
     ids=range(8),
 )
-def test_config_limits(text, words):
+def test_config_exceeding_limits_is_rejected(text, words):
     with pytest.raises(InputError, match=words):
         prepare_study(parse_text(text), BACKEND)
 
@@ -175,7 +179,7 @@ VALUES = st.recursive(
 
 
 @given(st.lists(st.dictionaries(KEYS, VALUES, max_size=2), min_size=15, max_size=15))
-def test_any_config_gives_a_plan_or_a_message(configs):
+def test_arbitrary_config_returns_plan_or_raises_input_error(configs):
     for config in configs:
         try:
             assert plan_config(**config).points
@@ -183,7 +187,7 @@ def test_any_config_gives_a_plan_or_a_message(configs):
             assert str(error).endswith((".", "?"))
 
 
-def test_set_reaches_every_key_and_overrules_a_sweep():
+def test_set_option_overrides_any_key_and_sweep():
     text = "sweep: [{l2: [0, 1]}, {keep_ratio: [1, 0.25]}]"
     study = parse_text(text, "seeds=[4]", "sweep.1.keep_ratio=[1, 0.5]", "tune.l1=[1, 2]", "l2=3")
     assert (study.seeds.values, study.tune) == ([4], {"l1": [1, 2]})
@@ -197,7 +201,7 @@ def test_set_reaches_every_key_and_overrules_a_sweep():
             parse_text(text, assignment)
 
 
-def test_notebook_may_pass_numpy_values_and_paths():
+def test_config_accepts_numpy_values_and_paths():
     write_study()
     study = read_study(
         {

@@ -14,7 +14,7 @@ def get_values(point, key):
 
 
 @given(trial_count=st.integers(2, 12))
-def test_methods_share_points_and_more_trials_keep_the_earlier_ones(trial_count):
+def test_methods_share_samples_and_added_trials_preserve_existing_candidates(trial_count):
     none, dropout, _ = plan_config(methods=METHODS, tune=TUNE, trials=trial_count).points
     assert get_values(none, "learning_rate") == get_values(dropout, "learning_rate")
     assert set(get_values(none, "keep_ratio")) == {1}
@@ -25,7 +25,7 @@ def test_methods_share_points_and_more_trials_keep_the_earlier_ones(trial_count)
     assert min(map(decades.count, (-4, -3, -2))) >= 4
 
 
-def test_integer_ranges_and_sampled_lists():
+def test_search_samples_integer_ranges_and_lists():
     [point] = plan_config(tune={"shift": {"min": 1, "max": 3}}).points
     assert sorted(get_values(point, "shift")) == [1, 2, 3]
     [point] = plan_config(tune={"l1": [0, 1, 2], "hidden": [8, 9]}, trials=4).points
@@ -57,7 +57,7 @@ def test_invalid_search_is_rejected(config, message):
         ({"epochs": 1}, [0, 1, 0, 1]),
     ],
 )
-def test_baseline_with_methods(baseline, indices):
+def test_baseline_is_resolved_among_methods(baseline, indices):
     plan = plan_config(
         methods={"l2": {"l2": 1}, "plain": None}, sweep={"epochs": [1, 2]}, baseline=baseline
     )

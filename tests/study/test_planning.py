@@ -1,7 +1,7 @@
 """Expansion of a config into conditions, baselines and split sizes."""
 
 import pytest
-from helpers import SCHEMA, make_noise, plan_config, run_cli, run_on_dataset, write_study
+from helpers import SCHEMA, make_random_dataset, plan_config, run_cli, run_on_dataset, write_study
 
 import dropexp
 
@@ -12,14 +12,14 @@ def test_ineffective_sweep_is_reported():
 
 
 def test_conditions_share_one_validation_size():
-    data = make_noise(1000, 2)
+    data = make_random_dataset(1000, 2)
     plan = run_on_dataset(data, sweep={"train_size": [50, 880]}, epochs=1, seeds=1)._plan
     assert {each.settings.val_size for each in plan.conditions.values()} == {120}
     with pytest.raises(dropexp.InputError, match="val_size"):
         run_on_dataset(data, sweep={"train_size": [50, 999]})
 
 
-def test_implicit_test_set_is_announced():
+def test_implicit_test_set_is_reported():
     assert "from 96 to 72" in run_cli("run", write_study(patience=2), "--dry-run").stderr
 
 
@@ -90,7 +90,7 @@ def test_every_setting_with_an_effect_changes_the_id():
         ({"sweep": {"l1": [1, 0]}, "baseline": {"hidden": 256}}, [1, 1], "regularizer off"),
     ],
 )
-def test_baseline_rules(config, baselines, words):
+def test_baseline_is_selected_by_rule(config, baselines, words):
     plan = plan_config(**config)
     assert [point.baseline_index for point in plan.points] == baselines
     assert words in plan.baseline_rule
@@ -101,7 +101,7 @@ def test_swept_setting_that_only_some_tuned_values_use_is_still_shown():
     assert plan_config(**config).varying == ["momentum", "optimizer"]
 
 
-def test_default_sizes_and_implicit_test_set():
+def test_plan_resolves_default_sizes_and_implicit_test_set():
     def sizes(**config):
         settings = plan_config(**config).points[0].candidates[0].settings
         return settings.train_size, settings.val_size, settings.test_size, settings.epochs

@@ -11,7 +11,7 @@ from scipy import stats
 import dropexp
 
 
-def test_own_metrics_import_to_the_same_means():
+def test_importing_metrics_csv_preserves_means():
     sweep = [{"keep_ratio": [0.5, 1]}, {"patience": [1]}, {"hidden": [[4, 4]]}]
     expected = dropexp.run(write_study(sweep=sweep, epochs=8, learning_rate=0.05)).summary
     run_cli("import", "results/study/metrics.csv", "--name", "copy")
@@ -30,7 +30,7 @@ def test_own_metrics_import_to_the_same_means():
     )
 
 
-def test_final_only_table_with_percentages_and_unmatched_seeds():
+def test_import_accepts_final_values_percentages_and_unpaired_seeds():
     a, b = [71.5, 72.25, 70.0], [75.0, 77.5, 74.0, 79.0]
     rows = [
         f"{p};{seed};r{seed};{v}"
@@ -63,7 +63,7 @@ def make_sparse_frame():
     return pd.DataFrame(rows).assign(lr=lambda frame: frame["lr"].where(frame["loss"].notna()))
 
 
-def test_partial_rows_and_unequal_lengths():
+def test_import_accepts_partial_rows_and_unequal_epoch_counts():
     summary = dropexp.import_runs(make_sparse_frame()).summary
     np.testing.assert_allclose(
         summary[["train_loss", "val_loss", "lr"]], [[1 / 3, 0.5, 0.1 / 3], [0.5, 0.75, 0.05]], 1e-6

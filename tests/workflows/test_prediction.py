@@ -84,7 +84,7 @@ def test_table_columns_may_differ_and_weights_are_trained_on_demand():
     assert len(results.predict(frame[:1])) == 1
 
 
-def test_headerless_table_with_or_without_its_label():
+def test_headerless_table_is_accepted_with_or_without_label_column():
     frame = make_table()[["label", "Body Size", "colour"]]
     frame.to_csv("t.csv", index=False, header=False)
     frame.iloc[:, 1:].to_csv("new.csv", index=False, header=False)
@@ -114,7 +114,7 @@ def test_dataframe_study_predicts_after_loading():
     assert len(dropexp.load().predict(make_table(5))) == 5
 
 
-def test_images():
+def test_prediction_accepts_images():
     for index in range(20):
         path = Path("images", ["dark", "light"][index % 2], f"{index}.png")
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -129,13 +129,13 @@ def test_images():
         results.predict(np.zeros((2, 5, 5)))
 
 
-def test_study_without_a_model_says_why():
+def test_prediction_without_model_reports_cause():
     results = dropexp.import_runs(pd.DataFrame({"seed": [0, 1], "val_acc": [0.5, 0.6]}))
     with pytest.raises(dropexp.InputError, match="imported runs"):
         results.predict(make_table())
 
 
-def test_inputs_in_other_directories_are_found_again():
+def test_prediction_resolves_inputs_in_other_directories():
     for name in "code", "configs":
         Path(name).mkdir()
     shutil.copy(REPOSITORY / "examples/cutout.py", "code")
@@ -170,7 +170,7 @@ def test_every_format_of_one_table_gives_the_same_probabilities(training_format)
 
 
 @given(st.integers(-(10**18), 10**18), st.integers(-(10**18), 10**18))
-def test_type_spellings_merge_only_equal_numbers(a, b):
+def test_category_formats_merge_only_equal_numbers(a, b):
     assert (remove_type_spelling(f"{a:025}.00") == remove_type_spelling(str(b))) == (a == b)
     assert remove_type_spelling(f"{a:025}.00") == str(a)
 

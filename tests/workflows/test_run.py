@@ -31,7 +31,7 @@ def test_defaults_train_a_small_sorted_imbalanced_table():
     assert "flip needs images" in run_cli("run", "t.yaml", "--set", "flip=true", status=2).stderr
 
 
-def test_only_what_is_new_is_trained():
+def test_only_missing_runs_are_trained():
     run_study_cli()
     before = snapshot_run_files()
     assert "nothing to train" in run_study_cli()
@@ -53,7 +53,7 @@ def test_unused_runs_are_excluded_and_reused():
     assert read_stored_metrics() == first
 
 
-def test_identity_follows_the_datas_content_and_not_its_name():
+def test_run_id_depends_on_data_content_and_not_file_name():
     run_study_cli()
     shutil.copy("blobs.npz", "renamed.npz")
     assert "nothing to train" in run_study_cli(dataset="renamed.npz")

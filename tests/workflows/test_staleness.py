@@ -39,7 +39,7 @@ def test_changed_data_is_reported_and_old_figures_are_removed():
 ANY_ACCURACY = {"metric": "val_acc", "at_least": 0}
 
 
-def test_results_of_other_settings_or_data_do_not_pass_as_current():
+def test_changed_settings_or_data_mark_results_stale():
     run_cli("run", write_study(expect=[ANY_ACCURACY]))
     assert "has changed" not in run_cli("report", "--format", "csv").stderr
     write_study(expect=[ANY_ACCURACY], epochs=9)

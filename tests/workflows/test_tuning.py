@@ -9,7 +9,7 @@ from helpers import METHODS, TUNE, list_run_directories, read_csv, run_cli, writ
 import dropexp
 
 
-def test_trials_select_on_their_own_seeds_and_only_winners_are_reported():
+def test_trials_use_tune_seeds_and_only_selected_candidates_are_reported():
     results = dropexp.run(write_study(sweep={}, methods=METHODS, tune=TUNE, trials=3))
     for directory in list_run_directories():
         record = json.loads((directory / "run.json").read_text())
@@ -42,7 +42,7 @@ def test_trials_select_on_their_own_seeds_and_only_winners_are_reported():
     assert "training 6 runs" in run_cli("run", "study.yaml", "--set", "trials=4").stderr
 
 
-def test_overlapping_tune_seeds_give_full_runs_of_the_winner():
+def test_overlapping_tune_seeds_give_full_runs_of_selected_candidate():
     results = dropexp.run(write_study(sweep={}, tune={"l2": [0, 100]}, tune_seeds=[0, 1]))
     assert (results.complete, results.summary["n"][0], len(results.metrics)) == (True, 2, 8)
     assert "nothing to train" in run_cli("run", "study.yaml").stderr
