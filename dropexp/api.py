@@ -1,30 +1,25 @@
 """The public functions. The command line is built on them."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
 lazy import pandas as pd
 
 from dropexp.analysis.summary import summarize_runs
-from dropexp.backends.code.bundles import import_temporarily
 from dropexp.core.console import ProgressCallback, configure_output, logger
 from dropexp.core.errors import InputError, StudyNotRunError
-from dropexp.core.records import RunSpec, StudyKind
-from dropexp.core.text import format_count, format_path
-from dropexp.data.splits import prepare_splits
-from dropexp.mlp.backend import MlpBackend
-from dropexp.mlp.gradcheck import compute_gradient_errors
 from dropexp.report.records import render_csv_tables
 from dropexp.results import Results, read_results
-from dropexp.runner.tasks import RunOptions
-from dropexp.store.merging import merge_stores
+from dropexp.runner.jobs import RunOptions
+from dropexp.store.origin import Origin
 from dropexp.store.studies import StudyStore, find_last_study, find_study
 from dropexp.study.definition import parse_metric, parse_name, validate_name
 from dropexp.study.document import Config, load_document
 from dropexp.study.paths import get_portable_name
-from dropexp.workflows.run import execute_study, parse_document, prepare_run, prepare_study
+from dropexp.workflows.merge import merge_studies
+from dropexp.workflows.run import execute_study, prepare_run
 lazy from dropexp.workflows.importing.columns import read_run_table
 lazy from dropexp.workflows.importing.studies import build_plan, group_rows, write_runs
 
@@ -67,7 +62,7 @@ def run(
             config, set, get_results_path(results), trainer=trainer, plugins=plugins
         )
         summary, failed = execute_study(prepared, store, options)
-    not_replaced = [task.label for task in failed if task.run.has_result]
+    not_replaced = [job.label for job in failed if job.run.has_result]
     document = prepared.study.document
     classes = [] if trainer else list(document.code_objects.values())
     return Results(store, summary, document.path, not_replaced, classes)
@@ -108,16 +103,7 @@ def merge(
     target = StudyStore(
         path if len(path.parts) > 1 or StudyStore(path).exists() else results / path
     )
-    validate_name(target.path.name, "--into")
-    target.check_writable()
-    with target.hold_lock():
-        plan, copied_count = merge_stores(stores, target)
-        summary = summarize_runs(plan, target.create_reader(plan))
-        if copied_count:
-            target.remove_figures()
-        target.write_tables(render_csv_tables(summary))
-    logger.info(f"Copied {format_count(copied_count, 'run')} into {format_path(target.path)}.")
-    return Results(target, summary, None)
+    return Results(target, merge_studies(stores, target), None)
 
 
 def import_runs(
@@ -149,7 +135,7 @@ def import_runs(
         )
     name = validate_name(name or (path.name.partition(".")[0] if path else "imported"), "--name")
     store = StudyStore(get_results_path(results) / name)
-    store.check_writable(StudyKind.IMPORTED)
+    store.check_writable(can_train=False)
     settings = [settings] if isinstance(settings, str) else settings
     run_table = read_run_table(path or cast("pd.DataFrame", table), settings, rename or {})
     config: dict[str, Any] = {"imported_from": get_portable_name(str(path or "<DataFrame>"))}
@@ -158,6 +144,7 @@ def import_runs(
     plan = build_plan(name, run_table, histories, config)
     with store.hold_lock():
         store.write_plan(plan)
+        store.write_origin(Origin(paths={config["imported_from"]: path} if path else {}))
         write_runs(store, plan, histories)
         summary = summarize_runs(plan, store.create_reader(plan))
         store.write_tables(render_csv_tables(summary))
@@ -168,32 +155,6 @@ def import_runs(
     }
     logger.info(" ".join(f"{role}: {', '.join(names)}." for role, names in roles.items() if names))
     return Results(store, summary, None)
-
-
-def check_gradients(
-    config: Config, overrides: Mapping[str, Any]
-) -> Iterator[tuple[str, dict[str, float]]]:
-    """Yield each condition's label, and the relative gradient error of each parameter."""
-    study, backend = parse_document(load_document(config, overrides))
-    if not isinstance(backend, MlpBackend):
-        raise InputError("gradcheck checks the built-in network and plug-ins. Remove `trainer`.")
-    prepared = prepare_study(study, backend)
-    plan, data = prepared.plan, {each.digest: each for each in prepared.data.loaded.values()}
-    for condition in plan.conditions.values():
-        settings = condition.settings
-        few = settings | {
-            "train_size": min(settings.train_size, 200),
-            "val_size": 1,
-            "test_size": 0,
-        }
-        splits = prepare_splits(data[condition.data_digest].open_dataset(), few, plan.seeds[0])
-        spec, regularizers = (
-            RunSpec(settings, plan.seeds[0], plan.metric),
-            backend.get_active_regularizers(settings),
-        )
-        with import_temporarily(backend.bundles):
-            errors = compute_gradient_errors(spec, splits, regularizers)
-        yield plan.format_label(condition), errors
 
 
 def get_results_path(results: str | Path) -> Path:

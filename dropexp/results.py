@@ -18,7 +18,7 @@ from dropexp.report import findings, notes, records
 from dropexp.report.content import Report
 from dropexp.report.formats import FORMATS
 from dropexp.report.tables import resolve_column_names
-from dropexp.report.terminal import render_brief
+from dropexp.report.terminal import render_brief_report
 from dropexp.store.outputs import check_output_path
 from dropexp.store.studies import StudyStore
 from dropexp.study.paths import make_portable
@@ -106,7 +106,7 @@ class Results:
     @property
     def complete(self) -> bool:
         """Whether every run is finished. A diverged run counts as finished."""
-        return not self._not_replaced and not any(row.missing_count for row in self._summary.rows)
+        return not self._not_replaced and not any(c.missing_count for c in self._summary.conditions)
 
     @property
     def problems(self) -> list[str]:
@@ -260,7 +260,7 @@ class Results:
 
     @property
     def warnings(self) -> list[str]:
-        """What has changed in the study's config or data since it ran."""
+        """Warnings about changes to the study's config, code or data since it ran."""
         if not (change := self._config.change):
             return []
         noun = "config" if change == "settings" else change
@@ -275,8 +275,8 @@ class Results:
         return self._config.check_summary(self._complete_summary)
 
     def _parse_where(self, values: Mapping[str, Any], option: str) -> dict[str, Any]:
-        section = convert_python(values, option)
-        return dict(make_portable(parse_where(restore_schema(self._plan), section, option, option)))
+        section, schema = convert_python(values, option), restore_schema(self._plan)
+        return dict(make_portable(parse_where(schema, section, option, option), schema.user))
 
     def _build_report(self, columns: Sequence[str] | None = None) -> Report:
         columns = [columns] if isinstance(columns, str) else columns or ()
@@ -292,7 +292,7 @@ class Results:
         return path
 
     def __repr__(self) -> str:
-        return render_brief(self._summary)
+        return render_brief_report(self._summary)
 
     def _repr_html_(self) -> str:
         return html.render_notebook(self._summary)

@@ -1,1 +1,1 @@
-"""From runs to tables, intervals, verdicts and expectations. See docs/statistics.md."""
+"""Intervals, verdicts and expectations, computed from runs. See docs/statistics.md."""

@@ -7,10 +7,9 @@ from enum import StrEnum
 from dropexp.analysis.conditions import ConditionSummary, Verdict
 from dropexp.analysis.summary import Summary
 from dropexp.analysis.verdicts import get_effect, is_at_chance, is_below_floor
-from dropexp.analysis.views import find_rows
+from dropexp.analysis.views import find_conditions
 from dropexp.core.errors import InputError, suggest_name
 from dropexp.core.metrics import parse_column
-from dropexp.core.records import StudyKind
 from dropexp.core.text import format_count, format_settings
 from dropexp.study.expectations import Expectation
 
@@ -39,36 +38,33 @@ def check_expectations(summary: Summary, expectations: Sequence[Expectation]) ->
     checks = []
     for line in expectations:
         claim = f"{line.metric} {line.test.replace('_', ' ')} {line.target}"
-        for row in find_matching_rows(summary, line):
-            status, measured = evaluate_expectation(summary, row, line)
-            checks.append(Check(status, f"{row.label}: {claim}", measured))
+        for condition in find_matching_conditions(summary, line):
+            status, measured = evaluate_expectation(summary, condition, line)
+            checks.append(Check(status, f"{condition.label}: {claim}", measured))
     return checks
 
 
-def find_matching_rows(summary: Summary, line: Expectation) -> list[ConditionSummary]:
+def find_matching_conditions(summary: Summary, line: Expectation) -> list[ConditionSummary]:
     where = f"expect: `where` with {format_settings(line.where) or 'no setting'}"
-    rows = find_rows(summary, line.where, "expect: `where`")
-    has_results = summary.plan.kind is not StudyKind.MLP and any(row.done for row in rows)
-    if has_results and not any(line.metric in row.values for row in summary.rows):
+    conditions = find_conditions(summary, line.where, "expect: `where`")
+    is_builtin = summary.plan.capabilities.has_builtin_metrics
+    has_results = not is_builtin and any(c.done for c in conditions)
+    if has_results and not any(line.metric in c.values for c in summary.conditions):
         raise InputError(
             f"expect: no run has {line.metric}. {suggest_name(line.metric, summary.columns)}"
         )
-    if (
-        summary.plan.kind is StudyKind.MLP
-        and line.metric.startswith("test_")
-        and line.metric not in summary.columns
-    ):
+    if is_builtin and line.metric.startswith("test_") and line.metric not in summary.columns:
         raise InputError(f"expect: {line.metric} needs a test set. Set test_size, and run again.")
     if line.test != "is":
-        return rows
-    compared = [row for row in rows if row.baseline]
+        return conditions
+    compared = [c for c in conditions if c.baseline]
     if not compared:
         raise InputError(
             f"{where} matches only a baseline, which is compared with nothing. "
             "Use at_least or at_most for it."
         )
-    involved = [*compared, *(row.baseline for row in compared if row.baseline)]
-    if parse_column(line.metric).split == "val" and any(row.point.is_selected for row in involved):
+    involved = [*compared, *(c.baseline for c in compared if c.baseline)]
+    if parse_column(line.metric).split == "val" and any(c.planned.is_selected for c in involved):
         raise InputError(
             f"expect: `is` cannot judge {line.metric}, because tuning or early stopping selected "
             f"on the validation set. Use test_{line.metric.removeprefix('val_')}."
@@ -77,9 +73,11 @@ def find_matching_rows(summary: Summary, line: Expectation) -> list[ConditionSum
 
 
 def evaluate_expectation(
-    summary: Summary, row: ConditionSummary, line: Expectation
+    summary: Summary, condition: ConditionSummary, line: Expectation
 ) -> tuple[CheckStatus, str]:
-    needed = [row, row.baseline] if line.test == "is" and row.baseline else [row]
+    needed = (
+        [condition, condition.baseline] if line.test == "is" and condition.baseline else [condition]
+    )
     if missing_count := sum(each.missing_count for each in needed):
         return CheckStatus.UNDECIDED, f"{format_count(missing_count, 'run')} not finished"
     if diverged_count := sum(each.diverged_count for each in needed):
@@ -90,28 +88,32 @@ def evaluate_expectation(
             f"the runs have no {line.metric}; `run --force` trains them again",
         )
     if line.test == "is":
-        return evaluate_direction(summary, row, line)
-    mean = round(row.get_mean(line.metric) or 0, 12)  # a mean of exactly 0.9 is at least 0.9
+        return evaluate_direction(summary, condition, line)
+    mean = round(condition.get_mean(line.metric) or 0, 12)  # a mean of exactly 0.9 is at least 0.9
     holds = mean >= line.target if line.test == "at_least" else mean <= line.target
-    measured = f"mean {mean:.4f} over {format_count(len(row.done), 'seed')}"
+    measured = f"mean {mean:.4f} over {format_count(len(condition.done), 'seed')}"
     return CheckStatus.PASS if holds else CheckStatus.FAIL, measured
 
 
 def evaluate_direction(
-    summary: Summary, row: ConditionSummary, line: Expectation
+    summary: Summary, condition: ConditionSummary, line: Expectation
 ) -> tuple[CheckStatus, str]:
-    assert row.baseline
-    d = row.differences.get(line.metric)
+    assert condition.baseline
+    d = condition.differences.get(line.metric)
     if not d or d.low is None or d.high is None:
         return CheckStatus.UNDECIDED, "an interval needs two seeds or more in both conditions"
-    measured = f"{d.mean:+z.4f} ({d.low:+z.4f} to {d.high:+z.4f}) against {row.baseline.label}"
+    measured = (
+        f"{d.mean:+z.4f} ({d.low:+z.4f} to {d.high:+z.4f}) against {condition.baseline.label}"
+    )
     expected_effect = parse_column(line.metric).sign * (1 if line.target == "higher" else -1)
-    if line.metric == summary.column and row.verdict is Verdict.EQUIVALENT:
+    if line.metric == summary.column and condition.verdict is Verdict.EQUIVALENT:
         return CheckStatus.FAIL, f"{measured}; it is within min_effect"
-    if get_effect(row, line.metric) == expected_effect:
+    if get_effect(condition, line.metric) == expected_effect:
         return CheckStatus.PASS, measured
-    if expected_effect > 0 and (is_at_chance(row, line.metric) or is_below_floor(row, line.metric)):
+    if expected_effect > 0 and (
+        is_at_chance(condition, line.metric) or is_below_floor(condition, line.metric)
+    ):
         measured += "; it stays at chance"
-    elif d.excludes_zero and line.metric not in row.significant:
+    elif d.excludes_zero and line.metric not in condition.significant:
         measured += "; not significant after the correction for multiple comparisons"
     return CheckStatus.FAIL, measured

@@ -18,7 +18,7 @@ from dropexp.store.runs import Run
 
 
 def has_other_streams(run: Run, other: Run) -> bool:
-    """Format 1 has no stream checksum, so there any other NumPy version counts."""
+    """Compare the stream checksums, or the NumPy versions where a checksum is unknown."""
     (checksum, version), (other_checksum, other_version) = run.streams, other.streams
     return (
         version != other_version
@@ -27,10 +27,10 @@ def has_other_streams(run: Run, other: Run) -> bool:
     )
 
 
-def shares_split(row: ConditionSummary) -> bool:
-    """Return whether the row and its baseline should have the same held-out examples."""
-    assert row.baseline
-    a, b = row.condition, row.baseline.condition
+def shares_split(condition: ConditionSummary) -> bool:
+    """Return whether the condition and its baseline should have the same held-out examples."""
+    assert condition.baseline
+    a, b = condition.candidate, condition.baseline.candidate
     names = "val_size", "test_size", "split", "test_split"
     return a.data_digest == b.data_digest and all(
         a.settings.get(n) == b.settings.get(n) for n in names
@@ -38,26 +38,33 @@ def shares_split(row: ConditionSummary) -> bool:
 
 
 def compare_with_baseline(
-    row: ConditionSummary,
+    condition: ConditionSummary,
     columns: Sequence[str],
     stage_count: int,
     baseline_records: Mapping[int, Array],
 ) -> dict[str, Difference]:
     """Return the difference in each of `columns` that both conditions have."""
-    assert row.baseline
-    pairs = row.get_pairs()
-    parsed = {c: parse_column(c) for c in columns if c in row.values and c in row.baseline.values}
-    if not row.is_paired:
-        return {c: estimate_welch_difference(row.values[c], row.baseline.values[c]) for c in parsed}
+    assert condition.baseline
+    pairs = condition.get_pairs()
+    parsed = {
+        c: parse_column(c)
+        for c in columns
+        if c in condition.values and c in condition.baseline.values
+    }
+    if not condition.is_paired:
+        return {
+            c: estimate_welch_difference(condition.values[c], condition.baseline.values[c])
+            for c in parsed
+        }
     if not pairs:
         return {}
     records = [run.read_held_out() for run, _ in pairs]
     records += [baseline_records[run.seed] for run, _ in pairs]
-    row.unpaired_seeds = [
+    condition.unpaired_seeds = [
         run.seed
         for (run, other), a, b in zip(pairs, records, records[len(pairs) :], strict=False)
         if has_other_streams(run, other)
-        or (shares_split(row) and not np.array_equal(a["row"], b["row"]))
+        or (shares_split(condition) and not np.array_equal(a["row"], b["row"]))
     ]
     stored_fields = set.intersection(*(set(each.dtype.names or ()) for each in records))
     variances: dict[tuple[str, str], SamplingVariance] = {}
@@ -71,11 +78,13 @@ def compare_with_baseline(
     differences = {}
     for name, (split, metric, _) in parsed.items():
         sampling = variances.get((split, metric.field), SamplingVariance())
-        unit_count: float = sampling.unit_count or row.condition.settings.get(f"{split}_size", 0)
+        unit_count: float = sampling.unit_count or condition.candidate.settings.get(
+            f"{split}_size", 0
+        )
         if metric.weights_classes_equally:  # the rarest class limits the precision
-            unit_count *= row.get_mean(f"{split}_balance") or 1
+            unit_count *= condition.get_mean(f"{split}_balance") or 1
         resolution = 1 / unit_count if unit_count and metric.unit is Unit.FRACTION else 0
         differences[name] = estimate_paired_difference(
-            row.compute_seed_differences(name), sampling, resolution, stage_count
+            condition.compute_seed_differences(name), sampling, resolution, stage_count
         )
     return differences

@@ -1,4 +1,4 @@
-"""One point of the sweep: its runs, their means, and its comparison with its baseline."""
+"""One condition: its runs, their means, and its comparison with its baseline."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from dropexp.analysis.intervals import Difference
 from dropexp.core.arrays import Array
 from dropexp.core.records import RunStatus
 from dropexp.store.runs import Run
-from dropexp.study.plan import Condition, Point
+from dropexp.study.plan import Candidate, Condition
 from dropexp.study.yaml_loader import normalize_key
 
 
@@ -31,8 +31,8 @@ class Verdict(StrEnum):
 class ConditionSummary:
     name: str
     label: str  # the name with the tuned values
-    point: Point
-    condition: Condition  # the candidate that tuning selected
+    planned: Condition
+    candidate: Candidate  # the candidate that tuning selected
     trials: dict[str, list[Run]]  # by candidate id; empty without tuning
     runs: list[Run] = field(default_factory=list)  # on the study's seeds, as far as required
     baseline: ConditionSummary | None = None
@@ -41,6 +41,10 @@ class ConditionSummary:
     significant: set[str] = field(default_factory=set)  # columns, after the Holm correction
     unpaired_seeds: list[int] = field(default_factory=list)  # with other splits or streams
     verdict: Verdict = Verdict.BASELINE
+
+    @property
+    def method(self) -> str:
+        return self.planned.method
 
     def set_runs(self, runs: list[Run]) -> None:
         self.runs = runs
@@ -60,7 +64,7 @@ class ConditionSummary:
 
     @cached_property
     def histories(self) -> list[dict[str, Array]]:
-        """Those of the done runs, or of the unfinished ones while none is done."""
+        """The histories of the finished runs, or of the unfinished runs if there are none."""
         runs = self.done.values() or (r for r in self.runs if r.status is not RunStatus.DIVERGED)
         return [run.get_history() for run in runs]
 
@@ -78,12 +82,10 @@ class ConditionSummary:
 
     def matches(self, where: Mapping[str, Any]) -> bool:
         settings = {key: value for key, value in where.items() if key != "method"}
-        if "method" in self.condition.settings:  # a column of imported runs
-            return self.condition.matches(where)
-        is_method = normalize_key(where.get("method", self.point.method)) == normalize_key(
-            self.point.method
-        )
-        return is_method and self.condition.matches(settings)
+        if "method" in self.candidate.user_settings:
+            return self.candidate.matches(where)
+        is_method = normalize_key(where.get("method", self.method)) == normalize_key(self.method)
+        return is_method and self.candidate.matches(settings)
 
     def get_mean(self, column: str) -> float | None:
         return float(self.values[column].sum()) / len(self.done) if column in self.values else None
@@ -95,7 +97,7 @@ class ConditionSummary:
     @property
     def is_paired(self) -> bool:
         """False for imported runs whose seeds are not the baseline's."""
-        return self.baseline is not None and self.point.seeds == self.baseline.point.seeds
+        return self.baseline is not None and self.planned.seeds == self.baseline.planned.seeds
 
     def get_pairs(self) -> list[tuple[Run, Run]]:
         """Return the compared runs, each with the baseline's run of the same seed."""

@@ -16,7 +16,7 @@ MAX_ESTIMATED_SEEDS = 10_000
 
 
 class SamplingVariance(NamedTuple):
-    """What the choice of held-out examples contributes to a difference between two conditions."""
+    """The variance of a difference that results from sampling the held-out examples."""
 
     per_seed: float = 0.0  # the variance of one seed's difference
     shared: float = 0.0  # the covariance of two seeds' differences; more seeds do not reduce it
@@ -127,10 +127,10 @@ def apply_holm_correction(p_values: Sequence[float]) -> list[bool]:
 def estimate_required_seeds(difference: Difference, comparison_count: int) -> int | None:
     """Return the seed count at which a difference of this size and spread is just significant."""
 
-    def is_enough(k: int) -> bool:
+    def is_significant(k: int) -> bool:
         error = math.sqrt(difference.seed_variance / k + difference.shared_variance)
         return bool(abs(difference.mean) > stdtrit(k - 1, 1 - ALPHA / 2 / comparison_count) * error)
 
     counts = range(difference.seed_count + 1, MAX_ESTIMATED_SEEDS + 1)
-    index = bisect_left(counts, True, key=is_enough)
+    index = bisect_left(counts, True, key=is_significant)
     return counts[index] if index < len(counts) else None

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from dropexp.analysis.conditions import ConditionSummary
 from dropexp.analysis.summary import Summary
+from dropexp.core.text import format_value
 
 Grid = dict[str, dict[str, ConditionSummary]]  # by the name without its data set, and by data set
 
@@ -13,10 +14,12 @@ def group_by_dataset(summary: Summary) -> Grid:
     """Return nothing unless there are several data sets and several conditions on each."""
     grid: Grid = defaultdict(dict)
     if "dataset" in summary.plan.swept:
-        for row in summary.rows:
-            name = summary.plan.format_name(row.point, row.condition, omitted="dataset")
-            grid[name][row.condition.settings.dataset] = row
-    datasets = {dataset for rows in grid.values() for dataset in rows}
+        for condition in summary.conditions:
+            name = summary.plan.format_name(
+                condition.planned, condition.candidate, omitted="dataset"
+            )
+            grid[name][format_value(condition.candidate.values["dataset"])] = condition
+    datasets = {dataset for conditions in grid.values() for dataset in conditions}
     return dict(grid) if len(grid) > 1 and len(datasets) > 1 else {}
 
 
@@ -24,9 +27,9 @@ def compute_mean_ranks(summary: Summary) -> dict[str, float]:
     """Rank 1 is best, and ties share their mean rank. Only complete data sets count."""
     grid, ranks = group_by_dataset(summary), defaultdict(list)
     for dataset in next(iter(grid.values()), ()):
-        rows = [each.get(dataset) for each in grid.values()]
-        if all(row and not row.missing_count for row in rows):
-            means = [row.get_mean(summary.column) for row in rows if row]
+        conditions = [each.get(dataset) for each in grid.values()]
+        if all(c and not c.missing_count for c in conditions):
+            means = [c.get_mean(summary.column) for c in conditions if c]
             scores = [-math.inf if m is None else round(summary.metric.sign * m, 12) for m in means]
             for name, score in zip(grid, scores, strict=True):
                 ranks[name].append(sum(s > score for s in scores) + (scores.count(score) + 1) / 2)

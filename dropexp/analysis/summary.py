@@ -1,4 +1,4 @@
-"""A study's runs as one row for each condition.
+"""A study's runs, aggregated by condition.
 
 Which runs a study requires depends on its results: tuning selects the candidates, and sequential
 seeds stop comparisons. Both are replayed from the stored runs, so an interruption changes nothing.
@@ -23,16 +23,16 @@ from dropexp.core.metrics import (
     list_columns,
     parse_column,
 )
-from dropexp.core.records import RunStatus, StudyKind
+from dropexp.core.records import RunStatus
 from dropexp.store.runs import Run
 from dropexp.store.tables import merge_columns
-from dropexp.study.plan import Condition, Plan, Point
+from dropexp.study.plan import Candidate, Condition, Plan
 
 RunReader = Callable[[str, int], Run]  # by condition id and seed
 
 
 class RequiredRun(NamedTuple):
-    condition: Condition
+    candidate: Candidate
     run: Run
     is_trial: bool
 
@@ -40,18 +40,18 @@ class RequiredRun(NamedTuple):
 @dataclass(frozen=True)
 class Summary:
     plan: Plan
-    rows: list[ConditionSummary]
+    conditions: list[ConditionSummary]
 
     @cached_property
     def column(self) -> str:
         """The column that verdicts come from: on the test set if there is one."""
-        has_test = all(row.condition.settings.get("test_size") for row in self.rows)
+        has_test = all(c.candidate.settings.get("test_size") for c in self.conditions)
         default = f"{'test' if has_test else 'val'}_{self.plan.metric}"
-        if self.plan.kind is StudyKind.MLP:
+        if self.plan.capabilities.has_builtin_metrics:
             return default
-        finals = [row.values for row in self.rows if row.done]
+        finals = [c.values for c in self.conditions if c.done]
         available = [name for name in self.columns if all(name in final for final in finals)]
-        is_explicit = "metric" in self.plan.config
+        is_explicit = self.plan.is_metric_explicit
         return (
             find_deciding_column(self.plan.metric, is_explicit, available, ("test", "val"))
             or default
@@ -72,13 +72,10 @@ class Summary:
     @cached_property
     def columns(self) -> list[str]:
         """Every metric column of the study, the built-in ones first."""
-        runs = [run for row in self.rows for run in row.done.values()]
-        splits = [
-            "train",
-            "val",
-            *(["test"] if any(r.condition.settings.get("test_size") for r in self.rows) else []),
-        ]
-        if self.plan.kind is StudyKind.MLP:
+        runs = [run for condition in self.conditions for run in condition.done.values()]
+        has_test = any(c.candidate.settings.get("test_size") for c in self.conditions)
+        splits = SPLIT_NAMES if has_test else ("train", "val")
+        if self.plan.capabilities.has_builtin_metrics:
             return [name for split in splits for name in list_columns(split)]
         final_names = {name for run in runs for name in run.final}
         built_in = [
@@ -96,16 +93,17 @@ class Summary:
 
     @cached_property
     def required_runs(self) -> list[RequiredRun]:
-        """Each required run once. One that is both a trial and a reported run is the latter."""
+        """The distinct required runs. A reported run takes precedence over an equal trial."""
         runs = {
-            (id_, run.seed): RequiredRun(self.plan.conditions[id_], run, is_trial=True)
-            for row in self.rows
-            for id_, trial_runs in row.trials.items()
+            (id_, run.seed): RequiredRun(self.plan.candidates[id_], run, is_trial=True)
+            for condition in self.conditions
+            for id_, trial_runs in condition.trials.items()
             for run in trial_runs
         }
-        for row in self.rows:
+        for condition in self.conditions:
             runs |= {
-                (row.condition.id, r.seed): RequiredRun(row.condition, r, False) for r in row.runs
+                (condition.candidate.id, r.seed): RequiredRun(condition.candidate, r, False)
+                for r in condition.runs
             }
         return list(runs.values())
 
@@ -113,33 +111,37 @@ class Summary:
     def runs(self) -> dict[str, list[Run]]:
         """The required runs by condition id."""
         runs = defaultdict(list)
-        for condition, run, _ in self.required_runs:
-            runs[condition.id].append(run)
+        for candidate, run, _ in self.required_runs:
+            runs[candidate.id].append(run)
         return dict(runs)
 
     @cached_property
     def tuning_column(self) -> str:
         """The validation column by which candidates were selected."""
-        trials = {id_: runs for row in self.rows for id_, runs in row.trials.items()}
+        trials = {
+            id_: runs for condition in self.conditions for id_, runs in condition.trials.items()
+        }
         return find_tuning_column(self.plan, trials)
 
     @cached_property
     def comparison_count(self) -> int:
-        return sum(row.baseline is not None for row in self.rows)
+        return sum(c.baseline is not None for c in self.conditions)
 
 
-def create_row(plan: Plan, point: Point, read_run: RunReader) -> ConditionSummary:
-    trials, condition = {}, point.candidates[0]
-    if len(point.candidates) > 1:
+def create_condition_summary(
+    plan: Plan, condition: Condition, read_run: RunReader
+) -> ConditionSummary:
+    trials, candidate = {}, condition.candidates[0]
+    if len(condition.candidates) > 1:
         trials = {
-            c.id: [read_run(c.id, seed) for seed in plan.tune_seeds] for c in point.candidates
+            c.id: [read_run(c.id, seed) for seed in plan.tune_seeds] for c in condition.candidates
         }
-        selected = select_candidate(trials, find_tuning_column(plan, trials), plan.breaks_ties)
-        condition = plan.conditions[selected]
-    name = plan.format_name(point, condition)
+        selected = select_candidate(trials, find_tuning_column(plan, trials), plan.tie_breakers)
+        candidate = plan.candidates[selected]
+    name = plan.format_name(condition, candidate)
     is_selected = all(run.is_finished for runs in trials.values() for run in runs)
-    label = plan.format_label(condition, point) if is_selected else name
-    return ConditionSummary(name, label, point, condition, trials)
+    label = plan.format_label(candidate, condition) if is_selected else name
+    return ConditionSummary(name, label, condition, candidate, trials)
 
 
 def require_full_run(run: Run) -> Run:
@@ -151,43 +153,53 @@ def require_full_run(run: Run) -> Run:
 
 
 def select_runs(plan: Plan, read_run: RunReader) -> Summary:
-    """Return the rows with the runs that they require now, without the final comparisons."""
-    rows = [create_row(plan, point, read_run) for point in plan.points]
-    for index, row in enumerate(rows):
-        row.baseline = rows[row.point.baseline_index] if row.point.baseline_index != index else None
-    summary, open_rows = Summary(plan, rows), rows
+    """Return the conditions with their required runs, without the final comparisons."""
+    conditions = [create_condition_summary(plan, c, read_run) for c in plan.conditions]
+    for index, condition in enumerate(conditions):
+        condition.baseline = (
+            conditions[condition.planned.baseline_index]
+            if condition.planned.baseline_index != index
+            else None
+        )
+    summary, open_conditions = Summary(plan, conditions), conditions
     for seed_count in plan.stages:
-        needed = {*open_rows, *(row.baseline for row in open_rows if row.baseline)}
-        for row in needed:
-            if not row.missing_trial_count:
-                seeds = row.point.seeds or plan.seeds[:seed_count]
-                row.set_runs([require_full_run(read_run(row.condition.id, s)) for s in seeds])
-        is_complete = not any(row.missing_count for row in needed)
+        needed = {*open_conditions, *(c.baseline for c in open_conditions if c.baseline)}
+        for condition in needed:
+            if not condition.missing_trial_count:
+                seeds = condition.planned.seeds or plan.seeds[:seed_count]
+                condition.set_runs(
+                    [require_full_run(read_run(condition.candidate.id, s)) for s in seeds]
+                )
+        is_complete = not any(c.missing_count for c in needed)
         if is_complete or seed_count == plan.stages[0]:  # alpha covers only complete stages
-            for row in open_rows:
-                row.compared_seed_count = seed_count
+            for condition in open_conditions:
+                condition.compared_seed_count = seed_count
         if not is_complete or seed_count == plan.stages[-1]:
             break
-        compare_rows(summary, open_rows, [summary.column, f"{summary.held_out}_loss"])
-        open_rows = [row for row in open_rows if is_open(row, summary.column)]
+        compare_conditions(summary, open_conditions, [summary.column, f"{summary.held_out}_loss"])
+        open_conditions = [c for c in open_conditions if is_open(c, summary.column)]
     return summary
 
 
-def compare_rows(summary: Summary, rows: Sequence[ConditionSummary], columns: list[str]) -> None:
-    """Update the differences of `rows`, and then every verdict."""
+def compare_conditions(
+    summary: Summary, conditions: Sequence[ConditionSummary], columns: list[str]
+) -> None:
+    """Update the differences of `conditions`, and then every verdict."""
     by_baseline = defaultdict(list)
-    for row in rows:
-        if row.baseline:
-            by_baseline[row.baseline].append(row)
+    for condition in conditions:
+        if condition.baseline:
+            by_baseline[condition.baseline].append(condition)
     # One baseline at a time, so that the records of few runs are in memory at once.
     for baseline, group in by_baseline.items():
         records = {seed: run.read_held_out() for seed, run in baseline.done.items()}
-        for row in group:
-            row.differences = compare_with_baseline(row, columns, len(summary.plan.stages), records)
-    assign_verdicts(summary.rows, summary.column, summary.plan.min_effect)
+        for condition in group:
+            condition.differences = compare_with_baseline(
+                condition, columns, len(summary.plan.stages), records
+            )
+    assign_verdicts(summary.conditions, summary.column, summary.plan.min_effect)
 
 
 def summarize_runs(plan: Plan, read_run: RunReader) -> Summary:
     summary = select_runs(plan, read_run)
-    compare_rows(summary, summary.rows, summary.compared_columns)
+    compare_conditions(summary, summary.conditions, summary.compared_columns)
     return summary

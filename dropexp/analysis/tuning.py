@@ -1,4 +1,4 @@
-"""The selection among a point's tuning candidates. It uses validation data only."""
+"""The selection among a condition's tuning candidates. It uses validation data only."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ def find_tuning_column(plan: Plan, trials: dict[str, list[Run]]) -> str:
     available = dict.fromkeys(
         name for runs in trials.values() for run in runs for name in run.final
     )
-    column = find_deciding_column(plan.metric, "metric" in plan.config, available, ["val"])
+    column = find_deciding_column(plan.metric, plan.is_metric_explicit, available, ["val"])
     return column or f"val_{plan.metric}"
 
 
@@ -24,9 +24,9 @@ def compute_trial_score(runs: Sequence[Run], column: str) -> float:
     return round(sum(scores) / len(scores), 12) if scores else worst
 
 
-def select_candidate(trials: dict[str, list[Run]], column: str, breaks_ties: bool) -> str:
-    """Return the id of the candidate with the best score, and then with the lowest loss."""
-    columns = (column, "val_loss") if breaks_ties else (column,)
+def select_candidate(trials: dict[str, list[Run]], column: str, tie_breakers: Sequence[str]) -> str:
+    """Return the id of the candidate with the best score, and then the best `tie_breakers`."""
+    columns = column, *tie_breakers
     return max(
         trials,
         key=lambda id_: [

@@ -1,4 +1,4 @@
-"""Did it help? Tables, sentences, figures and `check` all take their answer from here."""
+"""The verdict of each comparison, as tables, sentences, figures and `check` report it."""
 
 from collections.abc import Sequence
 
@@ -12,25 +12,27 @@ MIN_BASELINE_SKILL = 2 * CHANCE_SKILL
 MAX_UNDERFIT_ACCURACY, MIN_UNDERFIT_DROP = 0.98, 0.01
 
 
-def compute_skill(row: ConditionSummary, split: str, metric: Metric) -> float | None:
+def compute_skill(condition: ConditionSummary, split: str, metric: Metric) -> float | None:
     """Return the fraction of a constant classifier's error that the condition avoids.
 
     It is relative, because on imbalanced data a perfect model is few points above the floor.
     """
-    value = row.get_mean(f"{split}_{metric.name}")
-    floor = row.get_mean(f"{split}_floor" if metric is ACCURACY else f"{split}_{metric.name}_floor")
+    value = condition.get_mean(f"{split}_{metric.name}")
+    floor = condition.get_mean(
+        f"{split}_floor" if metric is ACCURACY else f"{split}_{metric.name}_floor"
+    )
     perfect = float(metric.greater_is_better)
     if value is None or floor is None or floor == perfect:
         return None
     return (value - floor) / (perfect - floor)
 
 
-def is_at_chance(row: ConditionSummary, column: str) -> bool:
+def is_at_chance(condition: ConditionSummary, column: str) -> bool:
     """Return whether the model learned nothing, by `column`'s metric or by accuracy and loss."""
     split, metric, _ = parse_column(column)
 
     def has_no_skill(metric: Metric, limit: float = CHANCE_SKILL) -> bool:
-        skills = [compute_skill(row, each, metric) for each in ("train", split)]
+        skills = [compute_skill(condition, each, metric) for each in ("train", split)]
         return all(skill is not None and skill <= limit for skill in skills)
 
     return has_no_skill(metric) or (
@@ -38,88 +40,96 @@ def is_at_chance(row: ConditionSummary, column: str) -> bool:
     )
 
 
-def cannot_improve(row: ConditionSummary, column: str) -> bool:
-    """Return whether a gain would be an artifact of collapse or of the seeds that survived."""
-    assert row.baseline
-    return is_at_chance(row, column) or row.diverged_count > row.baseline.diverged_count
+def cannot_improve(condition: ConditionSummary, column: str) -> bool:
+    """Return whether a gain would be an artifact of collapse or of excluding diverged runs."""
+    assert condition.baseline
+    return (
+        is_at_chance(condition, column)
+        or condition.diverged_count > condition.baseline.diverged_count
+    )
 
 
-def is_below_floor(row: ConditionSummary, column: str) -> bool:
+def is_below_floor(condition: ConditionSummary, column: str) -> bool:
     """Return whether a constant classifier scores as well. A loss often exceeds its floor."""
     split, metric, is_gap = parse_column(column)
-    skill = compute_skill(row, split, metric)
+    skill = compute_skill(condition, split, metric)
     return metric.greater_is_better and not is_gap and skill is not None and skill <= 1e-9
 
 
-def get_effect(row: ConditionSummary, column: str) -> int:
+def get_effect(condition: ConditionSummary, column: str) -> int:
     """Return 1 if `column` is significantly better than the baseline's, -1 if worse, else 0."""
-    assert row.baseline
-    parsed, difference = parse_column(column), row.differences.get(column)
-    skill = compute_skill(row.baseline, parsed.split, parsed.metric) or 0
+    assert condition.baseline
+    parsed, difference = parse_column(column), condition.differences.get(column)
+    skill = compute_skill(condition.baseline, parsed.split, parsed.metric) or 0
     baseline_learns = skill > MIN_BASELINE_SKILL and not parsed.is_gap
-    if row.diverged_count > 1 and not row.done and baseline_learns:
+    if condition.diverged_count > 1 and not condition.done and baseline_learns:
         return -1
     if not difference or difference.low is None:
         return 0
     if parsed.sign * difference.mean < 0:
-        is_collapse = baseline_learns and is_at_chance(row, column)
-        return -1 if column in row.significant or is_collapse else 0
-    is_valid = not cannot_improve(row, column) and not is_below_floor(row, column)
-    return int(column in row.significant and is_valid)
+        is_collapse = baseline_learns and is_at_chance(condition, column)
+        return -1 if column in condition.significant or is_collapse else 0
+    is_valid = not cannot_improve(condition, column) and not is_below_floor(condition, column)
+    return int(column in condition.significant and is_valid)
 
 
-def has_no_effect(row: ConditionSummary) -> bool:
+def has_no_effect(condition: ConditionSummary) -> bool:
     """Return whether every pair of runs has exactly the same metrics, which include a loss."""
-    losses = [name for name in row.differences if parse_column(name).metric is LOSS]
-    return bool(losses and row.get_pairs()) and not any(
-        row.compute_seed_differences(name).any() for name in row.differences
+    losses = [name for name in condition.differences if parse_column(name).metric is LOSS]
+    return bool(losses and condition.get_pairs()) and not any(
+        condition.compute_seed_differences(name).any() for name in condition.differences
     )
 
 
-def underfits(row: ConditionSummary) -> bool:
-    training = row.differences.get("train_acc")
+def is_underfitting(condition: ConditionSummary) -> bool:
+    training = condition.differences.get("train_acc")
     has_fallen = training is not None and training.mean < -MIN_UNDERFIT_DROP
-    is_low = (row.get_mean("train_acc") or 1) < MAX_UNDERFIT_ACCURACY
-    return row.verdict is Verdict.WORSE and has_fallen and is_low
+    is_low = (condition.get_mean("train_acc") or 1) < MAX_UNDERFIT_ACCURACY
+    return condition.verdict is Verdict.WORSE and has_fallen and is_low
 
 
-def decide_verdict(row: ConditionSummary, column: str, min_effect: float | None) -> Verdict:
-    assert row.baseline
-    if row.missing_trial_count or row.baseline.missing_trial_count:
+def decide_verdict(condition: ConditionSummary, column: str, min_effect: float | None) -> Verdict:
+    assert condition.baseline
+    if condition.missing_trial_count or condition.baseline.missing_trial_count:
         return Verdict.PENDING
-    parsed, difference = parse_column(column), row.differences.get(column)
-    if min_effect and difference and difference.is_within(min_effect) and not row.diverged_count:
+    parsed, difference = parse_column(column), condition.differences.get(column)
+    is_small = min_effect and difference and difference.is_within(min_effect)
+    if is_small and not condition.diverged_count:
         return Verdict.EQUIVALENT
-    if effect := get_effect(row, column):
+    if effect := get_effect(condition, column):
         return Verdict.BETTER if effect > 0 else Verdict.WORSE
-    if has_no_effect(row):
+    if has_no_effect(condition):
         return Verdict.NO_EFFECT
     if not difference or (difference.excludes_zero and parsed.sign * difference.mean < 0):
         return Verdict.UNCLEAR
     return (
         Verdict.GAP_ONLY
-        if get_effect(row, GAP_COLUMNS.get(parsed.split, "gap")) > 0
+        if get_effect(condition, GAP_COLUMNS.get(parsed.split, "gap")) > 0
         else Verdict.UNCLEAR
     )
 
 
 def assign_verdicts(
-    rows: Sequence[ConditionSummary], column: str, min_effect: float | None
+    conditions: Sequence[ConditionSummary], column: str, min_effect: float | None
 ) -> None:
     """Judge by the deciding `column`. Each column is its own family of comparisons."""
-    compared = [row for row in rows if row.baseline]
-    for row in compared:
-        row.significant = set()
-    for name in {name for row in compared for name in row.differences}:
-        p_values = [d.p_value if (d := row.differences.get(name)) else 1.0 for row in compared]
-        for row, is_significant in zip(compared, apply_holm_correction(p_values), strict=True):
+    compared = [c for c in conditions if c.baseline]
+    for condition in compared:
+        condition.significant = set()
+    for name in {name for condition in compared for name in condition.differences}:
+        p_values = [d.p_value if (d := c.differences.get(name)) else 1.0 for c in compared]
+        for condition, is_significant in zip(
+            compared, apply_holm_correction(p_values), strict=True
+        ):
             if is_significant:
-                row.significant.add(name)
-    for row in compared:
-        row.verdict = decide_verdict(row, column, min_effect)
+                condition.significant.add(name)
+    for condition in compared:
+        condition.verdict = decide_verdict(condition, column, min_effect)
 
 
-def is_open(row: ConditionSummary, column: str) -> bool:
+def is_open(condition: ConditionSummary, column: str) -> bool:
     """Return whether more seeds could still decide the comparison."""
-    is_undecided = row.verdict in (Verdict.UNCLEAR, Verdict.GAP_ONLY)
-    return is_undecided and column in row.differences and not cannot_improve(row, column)
+    is_undecided = condition.verdict in (Verdict.UNCLEAR, Verdict.GAP_ONLY)
+    return (
+        is_undecided and column in condition.differences and not cannot_improve(condition, column)
+    )

@@ -1,4 +1,4 @@
-"""Other views of a summary, without training: another baseline, and a subset of the rows."""
+"""Other views of a summary, without training: another baseline, and a subset of the conditions."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,15 +6,17 @@ from operator import eq
 from typing import Any
 
 from dropexp.analysis.conditions import ConditionSummary, Verdict
-from dropexp.analysis.summary import Summary, compare_rows
+from dropexp.analysis.summary import Summary, compare_conditions
 from dropexp.core.errors import InputError
 from dropexp.core.text import format_list, format_settings
 
 
-def find_rows(summary: Summary, where: Mapping[str, Any], option: str) -> list[ConditionSummary]:
-    if rows := [row for row in summary.rows if row.matches(where)]:
-        return rows
-    labels = format_list([row.label for row in summary.rows], separator="; ")
+def find_conditions(
+    summary: Summary, where: Mapping[str, Any], option: str
+) -> list[ConditionSummary]:
+    if conditions := [c for c in summary.conditions if c.matches(where)]:
+        return conditions
+    labels = format_list([c.label for c in summary.conditions], separator="; ")
     raise InputError(
         f"{option} with {format_settings(where) or 'no setting'} matches no condition. The study "
         f"has: {labels}."
@@ -23,27 +25,27 @@ def find_rows(summary: Summary, where: Mapping[str, Any], option: str) -> list[C
 
 def filter_summary(summary: Summary, where: Mapping[str, Any]) -> Summary:
     """Verdicts keep the correction for all of the study's comparisons."""
-    return Summary(summary.plan, find_rows(summary, where, "where"))
+    return Summary(summary.plan, find_conditions(summary, where, "where"))
 
 
 def change_baseline(summary: Summary, where: Mapping[str, Any]) -> Summary:
-    """Compare each row with the one that matches `where` and is otherwise most similar."""
+    """Compare each condition with the one that matches `where` and is otherwise most similar."""
     rule = (
         f"Each condition is compared with the same one at {format_settings(where)}, as requested."
     )
-    rows = [replace(row, differences={}, verdict=Verdict.BASELINE) for row in summary.rows]
-    changed = Summary(replace(summary.plan, baseline_rule=rule), rows)
-    candidates = find_rows(changed, where, "baseline")
+    conditions = [replace(c, differences={}, verdict=Verdict.BASELINE) for c in summary.conditions]
+    changed = Summary(replace(summary.plan, baseline_rule=rule), conditions)
+    candidates = find_conditions(changed, where, "baseline")
 
-    def get_values(row: ConditionSummary) -> list[Any]:
-        return [row.point.method, *map(row.condition.get_display_value, summary.plan.swept)]
+    def get_values(condition: ConditionSummary) -> list[Any]:
+        return [condition.method, *map(condition.candidate.get_display_value, summary.plan.swept)]
 
-    for row in rows:
-        values = get_values(row)
+    for condition in conditions:
+        values = get_values(condition)
         baseline = max(
             candidates, key=lambda other: sum(map(eq, values, get_values(other), strict=True))
         )
-        row.baseline = None if row in candidates else baseline
-        row.compared_seed_count = min(len(row.runs), len(baseline.runs))
-    compare_rows(changed, rows, changed.compared_columns)
+        condition.baseline = None if condition in candidates else baseline
+        condition.compared_seed_count = min(len(condition.runs), len(baseline.runs))
+    compare_conditions(changed, conditions, changed.compared_columns)
     return changed

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from dropexp.core.records import EpochMetrics, RunResult, RunSpec, StudyKind
-from dropexp.core.settings import Schema, Settings
+from dropexp.core.records import Capabilities, EpochMetrics, RunResult, RunSpec
+from dropexp.core.settings import Hyperparameters, Schema
 from dropexp.data.dataset import DataInfo
 from dropexp.data.splits import DataSplits
 
@@ -27,25 +27,26 @@ class Monitor(Protocol):
         history: Sequence[EpochMetrics],
         create_checkpoint: Callable[[], bytes | None] | None = None,
     ) -> None:
-        """Cheap enough to call after every step."""
+        """Report the completed `fraction`. Calls are rate-limited, so each step may make one."""
 
 
 class Backend(Protocol):
     """Must be picklable, because it is sent to workers. The data is None without a `dataset`."""
 
-    kind: StudyKind
+    capabilities: Capabilities
+    uses_library_threads: bool  # whether a worker's cores go to BLAS and OpenMP
     schema: Schema  # the data's settings and its own
 
-    def selects_on_validation(self, settings: Settings) -> bool:
+    def selects_on_validation(self, params: Hyperparameters) -> bool:
         """Return whether a run selects its final model on validation data."""
 
-    def resolve_settings(self, settings: Settings, data: DataInfo | None) -> Settings:
+    def resolve_settings(self, params: Hyperparameters, data: DataInfo | None) -> Hyperparameters:
         """Fill in unset values and normalize equivalent ones, or raise SettingConflictError."""
 
-    def get_identity(self, settings: Settings) -> dict[str, Any]:
-        """Return what determines the computation apart from the settings and the data."""
+    def get_identity(self, params: Hyperparameters) -> dict[str, Any]:
+        """Return the identity fields other than the settings and the data digest."""
 
-    def estimate_resources(self, settings: Settings, data: DataInfo | None) -> Resources: ...
+    def estimate_resources(self, params: Hyperparameters, data: DataInfo | None) -> Resources: ...
 
     def train_run(
         self, spec: RunSpec, splits: DataSplits | None, monitor: Monitor

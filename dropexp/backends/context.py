@@ -89,7 +89,8 @@ class Context:
         """
         numbers = {}
         for name, value in values.items():
-            if not METRIC_NAME.fullmatch(name) or name in (*self._spec.settings, "seed", "seconds"):
+            is_taken = name in (*self._spec.user_settings, "seed", "seconds")
+            if is_taken or not METRIC_NAME.fullmatch(name):
                 raise InputError(f"log_metrics cannot use the name {name}. Rename it, as in val_f1")
             numbers[name] = convert_number(value, name)
         self._logged_names.update(numbers)
@@ -112,7 +113,7 @@ class Context:
 
     def _update_row(self, row: EpochMetrics, values: EpochMetrics) -> None:
         row.update(values, seconds=time.perf_counter() - self._start_time)
-        epoch_count = self._spec.settings.get("epochs")
+        epoch_count = self._spec.user_settings.get("epochs")
         fraction = (
             min(row["epoch"] / epoch_count, 1) if type(epoch_count) is int and epoch_count else 0
         )

@@ -1,4 +1,4 @@
-"""From a model's predictions to a run's metrics. Every backend uses these functions."""
+"""Computing a run's metrics from a model's predictions, for every backend."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -31,11 +31,11 @@ def evaluate_epoch(
     }
     if is_finite and metric.field and metric not in (ACCURACY, LOSS):
         row[f"train_{metric.name}"] = metric.compute_value(train)
-        row[f"val_{metric.name}"] = require_defined(metric.compute_value(val), metric, "val")
+        row[f"val_{metric.name}"] = require_defined_metric(metric.compute_value(val), metric, "val")
     return row
 
 
-def require_defined(value: float, metric: Metric, split: str) -> float:
+def require_defined_metric(value: float, metric: Metric, split: str) -> float:
     if math.isnan(value):
         raise InputError(
             f"the {SPLIT_NAMES[split]} set has one class, so its {metric.name} is undefined. "
@@ -83,7 +83,7 @@ def evaluate_split(
         per_example = metric.compute_per_example(predictions)
         value = float(per_example.mean(dtype=np.float64))
         if metric is deciding and split != "train":
-            require_defined(value, metric, split)
+            require_defined_metric(value, metric, split)
         if not math.isnan(value):
             values[metric.name] = value
         if metric.field:

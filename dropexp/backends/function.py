@@ -13,8 +13,17 @@ from dropexp.backends.code.sources import compute_source_digest
 from dropexp.backends.context import Context
 from dropexp.backends.user_settings import OFF_VALUES, check_setting_name, declare_user_setting
 from dropexp.core.errors import InputError, SettingConflictError
-from dropexp.core.records import RunResult, RunSpec, StudyKind
-from dropexp.core.settings import Role, Schema, Settings, collect_settings, is_plain
+from dropexp.core.metrics import SPLIT_NAMES
+from dropexp.core.records import Capabilities, RunResult, RunSpec
+from dropexp.core.settings import (
+    Hyperparameters,
+    Role,
+    Schema,
+    Setting,
+    Settings,
+    collect_settings,
+    is_plain,
+)
 from dropexp.data.dataset import DataInfo
 from dropexp.data.settings import DataSettings
 from dropexp.data.splits import DataSplits
@@ -26,13 +35,12 @@ def has_dataset(settings: Settings) -> bool:
     return settings.dataset is not None
 
 
-def create_data_schema() -> Schema:
-    """Return the data settings for a trainer, which may bring its own data."""
-    schema = Schema(
-        {n: replace(s, applies=has_dataset) for n, s in collect_settings(DataSettings).items()}
-    )
-    schema["dataset"] = replace(schema["dataset"], default=None)
-    return schema
+def declare_data_settings() -> dict[str, Setting]:
+    """Return the data settings for a trainer, which may load its own data."""
+    declared = {
+        n: replace(s, applies=has_dataset) for n, s in collect_settings(DataSettings).items()
+    }
+    return declared | {"dataset": replace(declared["dataset"], default=None)}
 
 
 def get_annotations(function: Callable[..., Any]) -> dict[str, Any]:
@@ -49,7 +57,7 @@ def get_annotations(function: Callable[..., Any]) -> dict[str, Any]:
 
 
 class FunctionBackend:
-    kind = StudyKind.TRAINER
+    capabilities, uses_library_threads = Capabilities(can_train=True), True
 
     def __init__(self, bundles: Sequence[Bundle], loaded: Sequence[Any]) -> None:
         self.bundles, [bundle], [self.function] = bundles, bundles, loaded
@@ -61,7 +69,7 @@ class FunctionBackend:
         )
         if not signature or not signature.parameters:
             raise InputError("the trainer must be a function whose first parameter is the context")
-        self.annotations, self.schema = get_annotations(self.function), create_data_schema()
+        self.annotations, declarations = get_annotations(self.function), {}
         self.parameters = {
             name: parameter
             for name, parameter in list(signature.parameters.items())[1:]
@@ -69,38 +77,39 @@ class FunctionBackend:
             if parameter.default is parameter.empty or is_plain(parameter.default)
         }
         for name, parameter in self.parameters.items():
-            check_setting_name(name, "the trainer", self.schema)
+            check_setting_name(name, "the trainer")
             default = None if parameter.default is parameter.empty else parameter.default
             role = Role.REGULARIZER if OFF_VALUES.get(name, ...) == default else Role.CORE
-            self.schema[name] = declare_user_setting(default, self.annotations.get(name), role)
+            declarations[name] = declare_user_setting(default, self.annotations.get(name), role)
+        self.schema = Schema(declare_data_settings(), declarations)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load_backend, (self.bundles,)
 
-    def selects_on_validation(self, settings: Settings) -> bool:
+    def selects_on_validation(self, params: Hyperparameters) -> bool:
         return False
 
-    def resolve_settings(self, settings: Settings, data: DataInfo | None) -> Settings:
+    def resolve_settings(self, params: Hyperparameters, data: DataInfo | None) -> Hyperparameters:
         for name, parameter in self.parameters.items():
-            if parameter.default is parameter.empty and settings[name] is None:
+            if parameter.default is parameter.empty and params.user_settings[name] is None:
                 raise SettingConflictError(
                     "trainer", f"the trainer's {name} has no default. Set it."
                 )
-        return settings
+        return params
 
-    def get_identity(self, settings: Settings) -> dict[str, Any]:
+    def get_identity(self, params: Hyperparameters) -> dict[str, Any]:
         return {"trainer": self.digest}
 
-    def estimate_resources(self, settings: Settings, data: DataInfo | None) -> Resources:
+    def estimate_resources(self, params: Hyperparameters, data: DataInfo | None) -> Resources:
         """The model's size is unknown, so this counts only the data and its copy."""
-        example_count = settings.train_size + settings.val_size + settings.test_size
+        example_count = sum(params.settings[f"{split}_size"] for split in SPLIT_NAMES)
         data_bytes = data.byte_count + 8 * example_count * data.feature_count if data else 0
         return Resources(PROCESS_BYTES + data_bytes, cost=1)
 
     def train_run(self, spec: RunSpec, splits: DataSplits | None, monitor: Monitor) -> RunResult:
         arguments = {}
         for name, parameter in self.parameters.items():
-            annotation, value = self.annotations.get(name), spec.settings[name]
+            annotation, value = self.annotations.get(name), spec.user_settings[name]
             is_list = list in (annotation, get_origin(annotation), type(parameter.default))
             arguments[name] = list(value) if is_list and isinstance(value, tuple) else value
         context = Context(spec, splits, monitor)

@@ -6,24 +6,8 @@ from inspect import formatannotation
 from typing import Any
 
 from dropexp.core.errors import InputError
-from dropexp.core.metrics import is_metric_name
-from dropexp.core.settings import STUDY_KEYS, Predicate, Role, Setting, Settings, freeze_value
+from dropexp.core.settings import STRUCTURE_KEYS, Predicate, Role, Setting, freeze_value
 
-# Other columns of the CSV files, and the methods of Settings.
-RESERVED_NAMES = frozenset(
-    (
-        *STUDY_KEYS,
-        "seed",
-        "epoch",
-        "seconds",
-        "method",
-        "n",
-        "verdict",
-        "won",
-        "missing",
-        *dir(Settings),
-    )
-)
 # The value that means "off" for a trainer's parameter or an imported column of this name. A
 # parameter that is off is omitted from condition ids, so a new entry would change stored ids.
 OFF_VALUES: frozendict[str, Any] = frozendict(
@@ -43,8 +27,8 @@ TYPE_DESCRIPTIONS = frozendict(
 )
 
 
-def check_setting_name(name: str, owner: str, taken: Collection[str]) -> None:
-    if name in taken or name in RESERVED_NAMES or is_metric_name(name):
+def check_setting_name(name: str, owner: str, taken: Collection[str] = ()) -> None:
+    if name in taken or name in (*STRUCTURE_KEYS, "seed"):
         raise InputError(f"{owner} declares the setting {name}, and that name is taken. Rename it")
     if name != name.lower():
         raise InputError(

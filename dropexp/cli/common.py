@@ -35,9 +35,7 @@ SetOption = Annotated[
 ]
 WhereOption = Annotated[
     list[str] | None,
-    Option(
-        "--where", metavar="KEY=VALUE", help="Use only the conditions with this value; repeatable."
-    ),
+    Option("--where", metavar="KEY=VALUE", help="Only conditions with this value; repeatable."),
 ]
 StudyArgument = Annotated[
     str | None, Argument(help="A name, a study directory or a config. Default: the last one run.")

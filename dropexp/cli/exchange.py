@@ -1,7 +1,7 @@
 """Commands that move runs between studies and other trackers."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -30,16 +30,8 @@ def import_table(
     new_names = {old: new for old, _, new in (each.rpartition("=") for each in rename or ())}
     if "" in (*new_names, *new_names.values()):
         raise InputError("--rename takes OLD=NEW, such as --rename run=seed.")
-    print(
-        api.import_runs(
-            file,
-            name,
-            settings=split_names(settings),
-            rename=new_names,
-            metric=metric,
-            results=results,
-        )
-    )
+    options: dict[str, Any] = {"rename": new_names, "metric": metric, "results": results}
+    print(api.import_runs(file, name, settings=split_names(settings), **options))
 
 
 def merge(

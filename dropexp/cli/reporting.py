@@ -62,17 +62,14 @@ def plot(
     no_title: Annotated[bool, Option("--no-title", help="Leave the title to a caption.")] = False,
     results: ResultsOption = RESULTS,
 ) -> None:
-    """Draw a study, finished or not."""
+    """Plot a finished or a running study."""
     study_results = load_results(study, results).select_conditions(
         parse_assignments(where or [], "--where")
     )
-    print(
-        format_path(
-            study_results.save_plot(
-                kind.lower(), out, metric=metric, width=width, title=not no_title
-            )
-        )
+    path = study_results.save_plot(
+        kind.lower(), out, metric=metric, width=width, title=not no_title
     )
+    print(format_path(path))
     for problem in study_results.problems:
         logger.warning(problem)
 

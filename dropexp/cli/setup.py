@@ -9,7 +9,7 @@ from dropexp.core.console import logger
 from dropexp.core.errors import InputError, suggest_name
 from dropexp.core.text import sanitize_text
 lazy from dropexp.data import cache, loading, named, sources
-lazy from dropexp.report.terminal import render_aligned
+lazy from dropexp.report.terminal import render_text_table
 lazy from dropexp.study.templates import DEFAULT_TEMPLATES, list_templates, write_template
 
 
@@ -32,7 +32,7 @@ def list_data() -> None:
     """Show which data sets are on disk, and where."""
     rows = [[name, *named.get_dataset_status(source)] for name, source in sources.SOURCES.items()]
     rows.append([loading.SAMPLE, "bundled", str(loading.SAMPLE_PATH)])
-    print(render_aligned([["name", "state", "where"], *rows]), flush=True)
+    print(render_text_table([["name", "state", "where"], *rows]), flush=True)
     logger.info(f"The data directory is {cache.get_data_directory()}; DROPEXP_DATA_DIR changes it.")
 
 
@@ -50,5 +50,5 @@ def fetch(
     source = sources.SOURCES.get(loading.find_dataset_name(name) or "")
     if not source:
         raise InputError(f"There is no data set {name}. {suggest_name(name, sources.SOURCES)}")
-    data = named.fetch_dataset(source, origin) if origin else named.load_named(source)
+    data = named.fetch_dataset(source, origin) if origin else named.load_named_dataset(source)
     print(sanitize_text(f"{source.name} is ready in {data.directory}"))

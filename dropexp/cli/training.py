@@ -22,9 +22,10 @@ lazy from dropexp import api
 lazy from dropexp.analysis.summary import select_runs
 lazy from dropexp.mlp.gradcheck import MAX_RELATIVE_ERROR
 lazy from dropexp.report import inventory
-lazy from dropexp.report.terminal import render_aligned
-lazy from dropexp.runner.tasks import RunOptions, find_tasks
+lazy from dropexp.report.terminal import render_text_table
+lazy from dropexp.runner.jobs import RunOptions, find_jobs
 lazy from dropexp.study.document import parse_assignments
+lazy from dropexp.workflows.gradcheck import check_gradients
 lazy from dropexp.workflows.run import prepare_run
 
 
@@ -46,7 +47,7 @@ def run(
     ] = False,
     results: ResultsOption = RESULTS,
 ) -> None:
-    """Train the runs that a study still lacks."""
+    """Train a study's missing runs."""
     overrides = parse_assignments(assignments or [])
     options = RunOptions(jobs, force, scheduler, save_weights)
     if dry_run:
@@ -54,11 +55,11 @@ def run(
         for note in prepared.notes:
             logger.info(note)
         summary = select_runs(prepared.plan, store.create_reader(prepared.plan))
-        tasks = find_tasks(prepared.plan, summary.required_runs, options)
+        pending = find_jobs(prepared.plan, summary.required_runs, options)
         for data in prepared.data.loaded.values():
             if roles := data.metadata.get("roles"):
-                print(render_aligned([["column", "role"], *map(list, roles)]), end="\n\n")
-        print(inventory.render_dry_run(summary, tasks))
+                print(render_text_table([["column", "role"], *map(list, roles)]), end="\n\n")
+        print(inventory.render_dry_run(summary, pending))
         return
     study_results = api.run(config, set=overrides, results=results, **vars(options))
     print(study_results, flush=True)
@@ -99,7 +100,7 @@ def gradcheck(
 ) -> None:
     """Compare analytic with numeric gradients for each condition. Exit 1 on a mismatch."""
     mismatch_count = 0
-    for label, errors in api.check_gradients(config, parse_assignments(assignments or [])):
+    for label, errors in check_gradients(config, parse_assignments(assignments or [])):
         print(sanitize_text(label))
         for name, error in errors.items():
             is_match = error <= MAX_RELATIVE_ERROR

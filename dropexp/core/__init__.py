@@ -1,1 +1,1 @@
-"""What every package uses: settings, records, metrics, seeding, errors, text and files."""
+"""Shared definitions: settings, records, metrics, seeding, errors, text and files."""

@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 lazy from filelock import FileLock, Timeout
@@ -26,7 +26,7 @@ def replace_atomically(path: Path) -> Iterator[Path]:
             error.errno or errno.ENOSPC, error.strerror or str(error), str(path)
         ) from error
     finally:
-        if temporary.exists():
+        with suppress(OSError):
             temporary.unlink()
 
 

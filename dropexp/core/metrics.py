@@ -221,12 +221,8 @@ def find_deciding_column(
 ) -> str | None:
     """Return the first of `splits` that has `metric`. A default falls back to what is available."""
     others = [parse_column(name) for name in available if name not in ("epoch", "seconds")]
-    custom = [
-        c.metric.name
-        for split in (*splits, "")
-        for c in others
-        if c.split == split and not c.is_gap
-    ]
+    others = [column for column in others if not column.is_gap]
+    custom = [c.metric.name for split in (*splits, "") for c in others if c.split == split]
     for name in [metric] if is_explicit else [metric, *DECIDING_METRICS, *custom]:
         for column in (*(f"{split}_{name}" for split in splits), name):
             if column in available:

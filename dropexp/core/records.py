@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from dropexp.core.arrays import Array
-from dropexp.core.settings import Settings
+from dropexp.core.settings import Hyperparameters
 
 # One evaluated epoch: `epoch`, metrics by column name, and `seconds` since the run began.
 EpochMetrics = dict[str, float]
@@ -22,10 +22,14 @@ HELD_OUT_DTYPE = np.dtype(
 )
 
 
-class StudyKind(StrEnum):
-    MLP = "mlp"
-    TRAINER = "trainer"  # a user's function
-    IMPORTED = "imported"
+@dataclass(frozen=True)
+class Capabilities:
+    """The properties that a backend declares for its runs. They are stored with the plan."""
+
+    can_train: bool = False  # dropexp can add runs
+    has_model: bool = False  # to predict with
+    has_builtin_metrics: bool = False  # all of them in every run, with per-example values
+    has_paired_streams: bool = False  # a seed fixes the initial weights and the batch order
 
 
 class RunStatus(StrEnum):
@@ -43,10 +47,9 @@ class RunStatus(StrEnum):
 
 
 @dataclass(frozen=True)
-class RunSpec:
-    """What to train."""
+class RunSpec(Hyperparameters):
+    """The input of one training run."""
 
-    settings: Settings
     seed: int
     metric: str = "acc"  # recorded for every epoch, and monitored by early stopping
     artifacts: tuple[str, ...] = ()  # "probes" and "weights", if requested

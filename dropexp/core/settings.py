@@ -4,10 +4,11 @@ One declaration drives a setting's validation, messages, baseline value and part
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Annotated, Any, get_type_hints
+from functools import cached_property
+from typing import Annotated, Any, Self, get_type_hints
 
 from annotated_types import Interval, Len
 
@@ -27,10 +28,9 @@ NON_NEGATIVE = "a number, 0 or more"
 KEEP_RATIO = "the fraction that is kept: a number above 0 and at most 1"
 FRACTION = "a number from 0 to below 1"
 
-STUDY_KEYS = (
-    *("name", "seeds", "sweep", "tune", "baseline", "expect", "metric", "min_effect"),
-    *("trainer", "plugins", "methods", "trials", "tune_seeds"),
-)
+# A user's setting takes precedence over every key but these. They are read before it is known.
+STRUCTURE_KEYS = ("name", "seeds", "sweep", "tune", "methods", "expect", "trainer", "plugins")
+STUDY_KEYS = (*STRUCTURE_KEYS, "baseline", "metric", "min_effect", "trials", "tune_seeds")
 
 
 def is_plain(value: Any) -> bool:
@@ -45,8 +45,19 @@ def is_plain(value: Any) -> bool:
 
 
 def freeze_value(value: Any) -> Any:
-    """Return `value` with tuples for lists, as settings are hashable."""
+    """Return `value` with tuples for lists, as the values of settings are hashable."""
+    if isinstance(value, dict):
+        return {name: freeze_value(item) for name, item in value.items()}
     return tuple(map(freeze_value, value)) if isinstance(value, list | tuple) else value
+
+
+def qualify_name(name: str, user_names: Container[str]) -> str:
+    """Return dropexp's own `name`, with a prefix if the user has one like it."""
+    return f"dropexp_{name}" if name in user_names else name
+
+
+def qualify_keys(values: Mapping[str, Any], user_names: Container[str]) -> dict[str, Any]:
+    return {qualify_name(name, user_names): value for name, value in values.items()}
 
 
 class Settings(Mapping[str, Any]):
@@ -75,6 +86,24 @@ class Settings(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         return f"Settings({vars(self)})"
+
+
+@dataclass(frozen=True)
+class Hyperparameters:
+    """dropexp's own settings and the user's, in separate namespaces."""
+
+    settings: Settings
+    user_settings: dict[str, Any]  # of a plug-in, a trainer or imported runs
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """The settings by the names that users see. The user's hides a built-in one."""
+        return vars(self.settings) | self.user_settings
+
+    def __or__(self, values: Mapping[str, Any]) -> Self:
+        user = {name: values.get(name, value) for name, value in self.user_settings.items()}
+        builtin = {name: values[name] for name in values if name not in user}
+        return replace(self, settings=self.settings | builtin, user_settings=user)
 
 
 class Role(StrEnum):
@@ -115,25 +144,42 @@ def collect_settings(namespace: type) -> dict[str, Setting]:
     }
 
 
+Declarations = Mapping[str, Setting]
+
+
+def is_enabled(declarations: Declarations, name: str, settings: Settings) -> bool:
+    setting = declarations[name]
+    applies = not setting.applies or setting.applies(settings)
+    return applies and not setting.is_off(settings[name])
+
+
 class Schema(dict[str, Setting]):
-    """All settings of a study, by name."""
+    """The declarations of a study by name. The user's hides a built-in one of the same name."""
 
-    def create_settings(self, values: Mapping[str, Any]) -> Settings:
-        return Settings({name: setting.default for name, setting in self.items()} | dict(values))
-
-    def get_inactive(self, settings: Settings) -> frozenset[str]:
-        """Return the names that cannot have an effect, such as momentum under Adam."""
-        return frozenset(
-            name for name, each in self.items() if each.applies and not each.applies(settings)
+    def __init__(self, builtin: Declarations, user: Declarations = frozendict()) -> None:
+        super().__init__({**builtin, **user})
+        self.builtin, self.user = builtin, user
+        self.defaults = Hyperparameters(
+            Settings({name: each.default for name, each in builtin.items()}),
+            {name: each.default for name, each in user.items()},
         )
 
-    def is_enabled(self, name: str, settings: Settings) -> bool:
-        setting = self[name]
-        applies = not setting.applies or setting.applies(settings)
-        return applies and not setting.is_off(settings[name])
+    def get_inactive_names(self, params: Hyperparameters) -> tuple[str, ...]:
+        """Return the names that cannot have an effect, such as momentum under Adam."""
+        user = Settings(params.user_settings)
+        return tuple(
+            name
+            for name, each in self.items()
+            if each.applies and not each.applies(user if each.is_custom else params.settings)
+        )
 
-    def get_effective(self, settings: Settings) -> dict[str, Any]:
-        return {name: settings[name] for name in self if self.is_enabled(name, settings)}
+    def get_identity(self, params: Hyperparameters, builtin: dict[str, Any]) -> dict[str, Any]:
+        """Return the values that determine the computation, with the further `builtin` ones."""
+        settings, user = params.settings, Settings(params.user_settings)
+        names = (name for name, each in self.builtin.items() if each.role is not Role.READER)
+        builtin = {n: settings[n] for n in names if is_enabled(self.builtin, n, settings)} | builtin
+        enabled = {name: user[name] for name in user if is_enabled(self.user, name, user)}
+        return qualify_keys(builtin, user) | enabled
 
     def get_defaults(self, role: Role) -> dict[str, Any]:
         return {name: setting.default for name, setting in self.items() if setting.role is role}

@@ -1,4 +1,4 @@
-"""How many cores and how much memory this process may use."""
+"""The CPU and memory limits of this process."""
 
 import math
 import os

@@ -98,13 +98,8 @@ def find_entry(key: str, fingerprint: str = "") -> CachedData | None:
 
 
 def write_entry(key: str, dataset: Dataset, fingerprint: str) -> CachedData:
-    data = CachedData(
-        dataset.compute_digest(),
-        dataset.test_count,
-        dataset.notes,
-        fingerprint,
-        metadata=dataset.metadata,
-    )
+    digest = dataset.compute_digest()
+    data = CachedData(digest, dataset.test_count, dataset.notes, fingerprint, "", dataset.metadata)
     data.directory.mkdir(parents=True, exist_ok=True)
     if not data.is_intact():
         x, y = np.ascontiguousarray(dataset.x), dataset.y.astype(np.int32)
@@ -117,7 +112,7 @@ def write_entry(key: str, dataset: Dataset, fingerprint: str) -> CachedData:
     return data
 
 
-def load_or_build(
+def load_or_build_entry(
     key: str, compute_fingerprint: Callable[[], str], read_dataset: Callable[[], Dataset]
 ) -> CachedData:
     """Return the entry for `key`. It is built if it is missing, damaged or outdated."""

@@ -47,7 +47,7 @@ def find_copies(source: Source, root: Path) -> Iterator[Copy]:
     yield from (Copy(path, None) for path in matches if path.name.endswith(ARCHIVES))
 
 
-def read_first_valid(source: Source, copies: Sequence[Copy]) -> Dataset:
+def read_first_valid_copy(source: Source, copies: Sequence[Copy]) -> Dataset:
     """Return the data of the first valid copy."""
     errors = []
     for copy in copies:

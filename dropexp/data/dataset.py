@@ -24,7 +24,7 @@ class ColumnInfo(TypedDict):
 
 
 class Metadata(TypedDict, total=False):
-    """What a reader knows beyond the arrays. It is JSON data."""
+    """JSON-serializable information from the reader, apart from the arrays."""
 
     class_names: list[str]
     columns: list[ColumnInfo]  # only for tables
@@ -37,7 +37,7 @@ class Metadata(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class DataInfo:
-    """All that planning needs to know about a data set."""
+    """The properties of a data set that planning depends on."""
 
     pool_size: int  # examples outside of the supplied validation and test sets
     test_count: int

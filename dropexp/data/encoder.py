@@ -30,15 +30,11 @@ class Encoder:
     scale: Array  # (features,)
 
     def get_feature_names(self) -> list[str]:
-        return [
-            name
-            for column in self.columns
-            for name in (
-                [column["name"]]
-                if column["categories"] is None
-                else [f"{column['name']}={category}" for category in column["categories"]]
-            )
-        ]
+        names = []
+        for column in self.columns:
+            name, categories = column["name"], column["categories"]
+            names += [name] if categories is None else [f"{name}={each}" for each in categories]
+        return names
 
     def normalize_inputs(self, x: Array) -> Array:
         """Return the one-hot encoded `x` as float32 inputs. `x` is overwritten."""
@@ -156,17 +152,8 @@ def fit_transform(
         n for n, _ in sorted(roles, key=lambda r: r[1] != "Labels") if n not in features
     ]
     class_names = metadata.get("class_names") or list(map(str, range(dataset.class_count)))
-    encoder = Encoder(
-        shape,
-        class_names,
-        columns,
-        other_columns,
-        metadata.get("image_size"),
-        max_value,
-        fill,
-        mean,
-        scale,
-    )
+    layout = columns, other_columns, metadata.get("image_size"), max_value
+    encoder = Encoder(shape, class_names, *layout, fill, mean, scale)
     return encoder, encoder.normalize_inputs(x)
 
 

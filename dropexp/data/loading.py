@@ -1,4 +1,4 @@
-"""From the `dataset` setting to cached arrays."""
+"""Loading the `dataset` setting into cached arrays."""
 
 import hashlib
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from dropexp.core.errors import DatasetNotFoundError, InputError, suggest_name
 from dropexp.core.settings import Settings
 from dropexp.data import cache
 from dropexp.data.dataset import Dataset
-from dropexp.data.named import is_on_disk, load_named
+from dropexp.data.named import is_on_disk, load_named_dataset
 from dropexp.data.settings import COLUMN_LIST_SETTINGS, COLUMN_SETTINGS
 from dropexp.data.sources import SOURCES
 
@@ -74,14 +74,14 @@ def check_no_table_settings(settings: Settings) -> None:
 def load_dataset(settings: Settings, directory: Path) -> cache.CachedData:
     if settings.dataset in SOURCES:
         check_no_table_settings(settings)
-        return load_named(SOURCES[settings.dataset])
+        return load_named_dataset(SOURCES[settings.dataset])
     path = locate_dataset(settings.dataset, directory)
     if path.is_dir():
         check_no_table_settings(settings)
         listing = list_images(path.resolve())
         key = cache.compute_cache_key(path.resolve(), settings.image_size)
         fingerprint = cache.compute_file_fingerprint(listing.paths)
-        return cache.load_or_build(
+        return cache.load_or_build_entry(
             key, lambda: fingerprint, lambda: read_images(path, listing, settings.image_size)
         )
 
@@ -93,7 +93,7 @@ def load_dataset(settings: Settings, directory: Path) -> cache.CachedData:
 
     key = cache.compute_cache_key(path.resolve(), [settings[name] for name in TABLE_SETTINGS])
     fingerprint = compute_content_fingerprint(path)
-    return cache.load_or_build(key, lambda: fingerprint, read_file)
+    return cache.load_or_build_entry(key, lambda: fingerprint, read_file)
 
 
 def load_from_memory(data: Any, settings: Settings) -> cache.CachedData:

@@ -6,7 +6,7 @@ from dropexp.core.errors import InputError
 from dropexp.core.files import hold_lock
 from dropexp.core.text import redact_url
 from dropexp.data import cache
-from dropexp.data.copies import Copy, find_copies, read_first_valid
+from dropexp.data.copies import Copy, find_copies, read_first_valid_copy
 from dropexp.data.dataset import Dataset
 from dropexp.data.sources import Source
 lazy from dropexp.data.download import download_source
@@ -28,17 +28,19 @@ def compute_local_fingerprint(source: Source) -> str:
 
 def read_download(source: Source, url: str | None = None) -> Dataset:
     download_source(source, cache.get_data_directory() / source.name, url)
-    return read_first_valid(
+    return read_first_valid_copy(
         source, list(find_copies(source, cache.get_data_directory() / source.name))
     )
 
 
-def load_named(source: Source) -> cache.CachedData:
+def load_named_dataset(source: Source) -> cache.CachedData:
     def read_dataset() -> Dataset:
         copies = find_local_copies(source)
-        return read_first_valid(source, copies) if copies else read_download(source)
+        return read_first_valid_copy(source, copies) if copies else read_download(source)
 
-    return cache.load_or_build(source.name, lambda: compute_local_fingerprint(source), read_dataset)
+    return cache.load_or_build_entry(
+        source.name, lambda: compute_local_fingerprint(source), read_dataset
+    )
 
 
 def fetch_dataset(source: Source, origin: str) -> cache.CachedData:
@@ -49,7 +51,7 @@ def fetch_dataset(source: Source, origin: str) -> cache.CachedData:
         if origin.lower().startswith(("http://", "https://")):
             dataset = read_download(source, origin)
         elif copies := list(find_copies(source, Path(origin).expanduser())):
-            dataset = read_first_valid(source, copies)
+            dataset = read_first_valid_copy(source, copies)
         else:
             raise InputError(
                 f"{redact_url(origin)} holds no copy of {source.name}. Give its archive, or the "

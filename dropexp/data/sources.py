@@ -24,24 +24,15 @@ class Source:
     class_count: int
     balanced: bool  # distinguishes a copy of Fashion-MNIST from one of MNIST
     layouts: tuple[Layout, ...]
-    search_patterns: tuple[
-        str, ...
-    ]  # patterns for the directories and archives that other tools leave
+    search_patterns: tuple[str, ...]  # of the directories and archives of other tools
     downloads: Mapping[str, str]  # file name: SHA-256
     mirrors: tuple[str, ...]
     other_downloads: Mapping[str, str]  # official files that `--from URL` also accepts
 
     @property
     def info(self) -> DataInfo:
-        byte_count = (self.pool_size + self.test_count) * prod(self.shape)
-        return DataInfo(
-            self.pool_size,
-            self.test_count,
-            self.shape,
-            self.class_count,
-            byte_count,
-            prod(self.shape),
-        )
+        sizes, width = (self.pool_size, self.test_count), prod(self.shape)
+        return DataInfo(*sizes, self.shape, self.class_count, sum(sizes) * width, width)
 
 
 CIFAR10_BATCHES = (*(f"data_batch_{i}" for i in range(1, 6)), "test_batch")

@@ -1,4 +1,4 @@
-"""Which examples a run trains on and which it holds out. A group is never divided."""
+"""The training, validation and test split of a run. A group is never divided."""
 
 from dataclasses import dataclass, field
 from functools import cached_property

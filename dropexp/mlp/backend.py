@@ -10,8 +10,15 @@ import numpy as np
 from dropexp.backends.base import PROCESS_BYTES, Monitor, Resources
 from dropexp.backends.code.bundles import Bundle, load_in_worker
 from dropexp.core.errors import SettingConflictError
-from dropexp.core.records import RunResult, RunSpec, StudyKind
-from dropexp.core.settings import Schema, Settings, collect_settings
+from dropexp.core.records import Capabilities, RunResult, RunSpec
+from dropexp.core.settings import (
+    Hyperparameters,
+    Schema,
+    Setting,
+    Settings,
+    collect_settings,
+    is_enabled,
+)
 from dropexp.data.dataset import DataInfo
 from dropexp.data.settings import DataSettings
 from dropexp.data.splits import DataSplits
@@ -26,32 +33,40 @@ from dropexp.mlp.training.trainer import Trainer
 
 
 class MlpBackend:
-    kind = StudyKind.MLP
+    capabilities = Capabilities(
+        can_train=True, has_model=True, has_builtin_metrics=True, has_paired_streams=True
+    )
+    uses_library_threads = False  # it has its own, as BLAS rounds differently with several
 
     def __init__(self, bundles: Sequence[Bundle] = (), loaded: Sequence[Any] = ()) -> None:
         """`loaded` holds the module or class of each plug-in bundle."""
-        self.bundles, self.plugins, self.schema = (
-            bundles,
-            collect_plugins(bundles, loaded),
-            Schema(),
-        )
+        self.bundles, self.plugins = bundles, collect_plugins(bundles, loaded)
+        builtin, user = dict[str, Setting](), dict[str, Setting]()
         for namespace in (DataSettings, TrainingSettings, *(r.Settings for r in REGULARIZERS)):
-            self.schema |= collect_settings(namespace)
+            builtin |= collect_settings(namespace)
         for plugin in self.plugins:
-            add_plugin_settings(self.schema, plugin)
+            add_plugin_settings(user, plugin)
+        self.schema = Schema(builtin, user)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load_backend, (self.bundles,)
 
-    def get_active_regularizers(self, settings: Settings) -> list[type[Regularizer]]:
-        candidates = (*REGULARIZERS, *self.plugins)
-        return [each for each in candidates if self.schema.is_enabled(each.setting, settings)]
+    def get_active_plugins(self, params: Hyperparameters) -> list[type[Regularizer]]:
+        user = Settings(params.user_settings)
+        return [each for each in self.plugins if is_enabled(self.schema.user, each.setting, user)]
 
-    def selects_on_validation(self, settings: Settings) -> bool:
-        return any(map(monitors_validation, self.get_active_regularizers(settings)))
+    def get_active_regularizers(self, params: Hyperparameters) -> list[type[Regularizer]]:
+        builtin = (
+            r for r in REGULARIZERS if is_enabled(self.schema.builtin, r.setting, params.settings)
+        )
+        return [*builtin, *self.get_active_plugins(params)]
 
-    def resolve_settings(self, settings: Settings, data: DataInfo | None) -> Settings:
+    def selects_on_validation(self, params: Hyperparameters) -> bool:
+        return any(map(monitors_validation, self.get_active_regularizers(params)))
+
+    def resolve_settings(self, params: Hyperparameters, data: DataInfo | None) -> Hyperparameters:
         assert data
+        settings = params.settings
         # The defaults follow the whole data set, so that a train_size sweep changes nothing else.
         batch_size = settings.batch_size or min(100, max(8, data.pool_size // 12))
         epochs = settings.epochs or (100 if data.pool_size < 2000 else 25)
@@ -65,24 +80,21 @@ class MlpBackend:
         }
         for regularizer_type in REGULARIZERS:
             settings = regularizer_type.resolve_settings(settings, data)
-        for plugin in self.plugins:
+        params = replace(params, settings=settings)
+        for plugin in self.get_active_plugins(params):
             try:
-                if self.schema.is_enabled(plugin.setting, settings):
-                    settings = plugin.resolve_settings(settings, data) or settings
+                params |= plugin.resolve_settings(Settings(params.values), data) or {}
             except ValueError as error:
                 raise SettingConflictError(plugin.setting, str(error)) from None
-        return settings
+        return params
 
-    def get_identity(self, settings: Settings) -> dict[str, Any]:
-        active = [
-            self.plugins[each]
-            for each in self.get_active_regularizers(settings)
-            if each in self.plugins
-        ]
-        return {"plugins": active} if active else {}
+    def get_identity(self, params: Hyperparameters) -> dict[str, Any]:
+        digests = [self.plugins[each] for each in self.get_active_plugins(params)]
+        return {"plugins": digests} if digests else {}
 
-    def estimate_resources(self, settings: Settings, data: DataInfo | None) -> Resources:
+    def estimate_resources(self, params: Hyperparameters, data: DataInfo | None) -> Resources:
         assert data
+        settings = params.settings
         widths = [data.feature_count, *settings.hidden, data.class_count]
         parameter_count = sum(d * h for d, h in pairwise(widths))
         example_count = settings.train_size + settings.val_size + settings.test_size
@@ -96,7 +108,7 @@ class MlpBackend:
         return Resources(PROCESS_BYTES + data.byte_count + 4 * float_count, cost)
 
     def create_trainer(self, spec: RunSpec, splits: DataSplits) -> Trainer:
-        return Trainer(spec, splits, self.get_active_regularizers(spec.settings))
+        return Trainer(spec, splits, self.get_active_regularizers(spec))
 
     @np.errstate(all="ignore")  # overflow is recorded as divergence
     def train_run(self, spec: RunSpec, splits: DataSplits | None, monitor: Monitor) -> RunResult:

@@ -8,7 +8,7 @@ from dropexp.backends.code.bundles import Bundle
 from dropexp.backends.code.sources import compute_source_digest, remove_other_classes
 from dropexp.backends.user_settings import check_setting_name, declare_user_setting
 from dropexp.core.errors import InputError
-from dropexp.core.settings import Role, Schema, Settings, is_plain
+from dropexp.core.settings import Role, Setting, Settings, is_enabled, is_plain
 from dropexp.mlp.regularizers.base import Regularizer
 
 
@@ -43,7 +43,7 @@ def find_plugins(bundle: Bundle, loaded: Any) -> dict[type[Regularizer], str]:
     return {cls: compute_digest(cls) for cls in classes}
 
 
-def add_plugin_settings(schema: Schema, cls: type[Regularizer]) -> None:
+def add_plugin_settings(declarations: dict[str, Setting], cls: type[Regularizer]) -> None:
     """The class's `setting` is off at its default. Its other settings apply while that is on."""
     namespace, switch = getattr(cls, "Settings", object), getattr(cls, "setting", "")
     annotations = get_type_hints(namespace, include_extras=True)
@@ -54,17 +54,17 @@ def add_plugin_settings(schema: Schema, cls: type[Regularizer]) -> None:
             "NAME with the default that means off"
         )
 
-    def is_enabled(settings: Settings) -> bool:
-        return schema.is_enabled(switch, settings)
+    def is_active(settings: Settings) -> bool:
+        return is_enabled(declarations, switch, settings)
 
     for name in names:
-        check_setting_name(name, cls.__name__, schema)
+        check_setting_name(name, cls.__name__, declarations)
         if not is_plain(default := getattr(namespace, name, ...)):
             raise InputError(
                 f"{cls.__name__}.Settings.{name} needs a default: a number, text, a boolean or None"
             )
-        role, applies = (Role.REGULARIZER, None) if name == switch else (Role.CORE, is_enabled)
-        schema[name] = declare_user_setting(default, annotations.get(name), role, applies)
+        role, applies = (Role.REGULARIZER, None) if name == switch else (Role.CORE, is_active)
+        declarations[name] = declare_user_setting(default, annotations.get(name), role, applies)
 
 
 def collect_plugins(

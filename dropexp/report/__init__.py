@@ -1,1 +1,1 @@
-"""From a summary to words, tables, figures and a page."""
+"""Rendering a summary as sentences, tables, figures and HTML."""

@@ -1,25 +1,19 @@
 """Serializing settings as YAML."""
 
+import json
 from typing import Any
 
 import yaml
 
 
-class Dumper(yaml.SafeDumper):
-    """Repeats equal values instead of writing anchors."""
-
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
 def render_yaml(config: dict[str, Any]) -> str:
+    """Return one block for each key. The JSON copy has no shared objects, so no anchors."""
     return "".join(
-        yaml.dump(
+        yaml.safe_dump(
             {key: value},
-            Dumper=Dumper,
-            default_flow_style=None if isinstance(value, list | tuple | dict) else False,
+            default_flow_style=None if isinstance(value, list | dict) else False,
             sort_keys=False,
             allow_unicode=True,
         )
-        for key, value in config.items()
+        for key, value in json.loads(json.dumps(config)).items()
     )

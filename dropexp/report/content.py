@@ -1,4 +1,4 @@
-"""What a report contains, in any format."""
+"""The format-independent content of a report."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from dropexp.report.notes import describe_notes
 @dataclass(frozen=True)
 class Report:
     summary: Summary
-    warnings: Sequence[str] = ()  # on what has changed since the study ran
+    warnings: Sequence[str] = ()  # about changes since the study ran
     checks: Sequence[Check] = ()
     columns: Sequence[str] = ()  # that the user chose
 

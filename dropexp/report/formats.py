@@ -1,6 +1,7 @@
 """The report formats by name, and the two machine-readable ones."""
 
 import json
+from collections.abc import Callable
 
 from dropexp.analysis.ranks import compute_mean_ranks
 from dropexp.report.content import Report
@@ -29,10 +30,6 @@ def select_records(report: Report) -> Records:
     return [{name: record[name] for name in names if name in record} for record in records]
 
 
-def render_csv(report: Report) -> str:
-    return render_records(select_records(report))
-
-
 def render_json(report: Report) -> str:
     summary = report.summary
     content = {
@@ -49,15 +46,11 @@ def render_json(report: Report) -> str:
     return json.dumps(content, indent=2, allow_nan=False) + "\n"
 
 
-def render_html(report: Report) -> str:
-    return render_page(report)  # a wrapper, so that only this format imports matplotlib
-
-
-FORMATS = frozendict(
+FORMATS: frozendict[str, Callable[[Report], str]] = frozendict(
     table=render_terminal,
     md=render_markdown,
-    csv=render_csv,
+    csv=lambda report: render_records(select_records(report)),
     json=render_json,
     latex=render_latex,
-    html=render_html,
+    html=lambda report: render_page(report),  # so that only this format imports jinja2
 )

@@ -25,11 +25,11 @@ def render_template(file_name: str, summary: Summary, **values: Any) -> str:
 
 
 def describe_datasets(summary: Summary) -> Iterator[str]:
-    conditions = [row.condition for row in summary.rows if row.condition.settings.get("train_size")]
+    candidates = [c.candidate for c in summary.conditions if c.candidate.settings.get("train_size")]
     for digest, name in {
-        each.data_digest: each.settings.get("dataset") for each in conditions
+        each.data_digest: each.settings.get("dataset") for each in candidates
     }.items():
-        same = [each.settings for each in conditions if each.data_digest == digest]
+        same = [each.settings for each in candidates if each.data_digest == digest]
         sizes = {
             title: format_range((s.get(f"{split}_size", 0) for s in same), ",")
             for split, title in SPLIT_NAMES.items()

@@ -1,4 +1,4 @@
-"""What `list`, `show` and `run --dry-run` print."""
+"""The output of `list`, `show` and `run --dry-run`."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ from dropexp.core.records import RunStatus
 from dropexp.core.settings import Role
 from dropexp.core.text import format_count, format_settings, format_value, sanitize_text
 from dropexp.report.configs import render_yaml
-from dropexp.report.terminal import render_aligned
-from dropexp.runner.tasks import Task
+from dropexp.report.terminal import render_text_table
+from dropexp.runner.jobs import Job
 from dropexp.store.schemas import DamagedFileError
 from dropexp.store.studies import StudyStore
 from dropexp.study.plan import Plan
@@ -44,9 +44,9 @@ def render_study_list(stores: Sequence[StudyStore]) -> str:
         state = ", ".join(
             f"{count} {status}" for status, count in counts.items() if status != "done"
         )
-        sizes = map(str, (len(plan.conditions), len(plan.seeds)))
+        sizes = map(str, (len(plan.candidates), len(plan.seeds)))
         table.append([store.path.name, *sizes, finished, state or "complete"])
-    return render_aligned(table)
+    return render_text_table(table)
 
 
 def render_study(store: StudyStore) -> str:
@@ -57,36 +57,36 @@ def render_study(store: StudyStore) -> str:
         for run in runs:
             seeds[run.status].append(run.seed)
         states = "; ".join(f"{status} {format_seed_ranges(each)}" for status, each in seeds.items())
-        table.append([id_, plan.format_label(plan.conditions[id_]), states])
+        table.append([id_, plan.format_label(plan.candidates[id_]), states])
 
     unused, requested = defaultdict(list), set(plan.seeds)
     for id_, seed in store.list_runs():
-        if id_ not in plan.conditions or seed not in requested:
+        if id_ not in plan.candidates or seed not in requested:
             unused[id_].append(seed)
     if not unused:
-        return render_aligned(table)
+        return render_text_table(table)
     earlier = [["id", "condition", "seeds"]]
     earlier += [
         [id_, format_unused_label(store, plan, id_, s[0]), format_seed_ranges(s)]
         for id_, s in unused.items()
     ]
     heading = "Left over, and used if the config includes them, as after `--set seeds=N`:"
-    return f"{render_aligned(table)}\n\n{heading}\n{render_aligned(earlier)}"
+    return f"{render_text_table(table)}\n\n{heading}\n{render_text_table(earlier)}"
 
 
 def format_unused_label(store: StudyStore, plan: Plan, id_: str, seed: int) -> str:
-    """Name what varies, and what differs from the current study."""
+    """Return the settings that vary or that differ from those of `plan`."""
     try:
         record = store.read_run(id_, seed).read_record()
     except DamagedFileError:
         return "damaged"
-    current = plan.points[0].candidates[0].settings
+    current = plan.first_candidate.values
     values = {
         key: value
         for key, value in record.settings.items()
         if key in plan.varying or format_value(value) != format_value(current.get(key))
     }
-    is_same_data = any(c.data_digest == record.data_digest for c in plan.conditions.values())
+    is_same_data = any(c.data_digest == record.data_digest for c in plan.candidates.values())
     parts = [format_settings(values), "" if is_same_data else "other data"]
     return ", ".join(filter(None, parts)) or plan.name
 
@@ -122,16 +122,16 @@ def render_run_config(store: StudyStore, reference: str) -> str:
     return sanitize_text(header + render_yaml(settings | {"seeds": [seed]})).rstrip()
 
 
-def render_dry_run(summary: Summary, tasks: Sequence[Task]) -> str:
-    plan, to_train = summary.plan, {task.key[:2] for task in tasks}
+def render_dry_run(summary: Summary, jobs: Sequence[Job]) -> str:
+    plan, to_train = summary.plan, {job.key[:2] for job in jobs}
     table = [["condition", "seeds done", "seeds to train"]]
     for id_, runs in summary.runs.items():
         seeds = (
             [r.seed for r in runs if ((id_, r.seed) in to_train) == flag] for flag in (False, True)
         )
         cells = (format_seed_ranges(each) or "none" for each in seeds)
-        table.append([plan.format_label(plan.conditions[id_]), *cells])
+        table.append([plan.format_label(plan.candidates[id_]), *cells])
     total = format_count(sum(map(len, summary.runs.values())), "run")
-    may_grow = len(plan.stages) > 1 or any(row.missing_trial_count for row in summary.rows)
-    more = " Their results determine which runs follow." if tasks and may_grow else ""
-    return f"{render_aligned(table)}\nWould train {len(tasks):,} of {total}.{more}"
+    may_grow = len(plan.stages) > 1 or any(c.missing_trial_count for c in summary.conditions)
+    more = " Their results determine which runs follow." if jobs and may_grow else ""
+    return f"{render_text_table(table)}\nWould train {len(jobs):,} of {total}.{more}"

@@ -72,9 +72,11 @@ def render_table(table: Table, caption: str, label: str) -> str:
 
 
 def describe_caption(summary: Summary) -> str:
-    title, rows = parse_column(summary.column).title, summary.rows
-    datasets = dict.fromkeys(filter(None, (row.condition.settings.get("dataset") for row in rows)))
-    seeds = format_range((len(row.done) for row in rows), "d")
+    title, conditions = parse_column(summary.column).title, summary.conditions
+    datasets = dict.fromkeys(
+        filter(None, (c.candidate.settings.get("dataset") for c in conditions))
+    )
+    seeds = format_range((len(each.done) for each in conditions), "d")
     location = f" on {', '.join(datasets)}" if datasets else ""
     sentences = [
         f"{title[0].upper()}{title[1:]} in the study {summary.plan.name}"

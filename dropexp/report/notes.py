@@ -6,7 +6,7 @@ from typing import Any
 
 from dropexp.analysis.summary import Summary
 from dropexp.core.metrics import SPLIT_NAMES, parse_column
-from dropexp.core.records import RunStatus, StudyKind
+from dropexp.core.records import RunStatus
 from dropexp.core.text import format_count, format_list, format_settings, format_value
 
 
@@ -25,7 +25,7 @@ def describe_runs(summary: Summary) -> Iterator[str]:
     for id_, runs in summary.runs.items():
         for run in runs:
             if run.status is not RunStatus.DONE:
-                label = plan.format_label(plan.conditions[id_])
+                label = plan.format_label(plan.candidates[id_])
                 by_status[run.status].append(f"{label}, seed {run.seed}")
     for status, labels in by_status.items():
         hint = "" if status is RunStatus.DIVERGED else " `dropexp run` trains them."
@@ -33,7 +33,7 @@ def describe_runs(summary: Summary) -> Iterator[str]:
             f"{format_count(len(labels), 'run')} {status}, and not in the means: "
             f"{format_list(labels, separator='; ')}.{hint}"
         )
-    if unpaired := [f"{row.label}, seed {s}" for row in summary.rows for s in row.unpaired_seeds]:
+    if unpaired := [f"{c.label}, seed {s}" for c in summary.conditions for s in c.unpaired_seeds]:
         yield (
             f"{format_count(len(unpaired), 'run')} and the baseline's may not be a matched pair, "
             f"as their splits, random streams or NumPy versions differ: "
@@ -53,7 +53,7 @@ def format_overrides(overrides: Mapping[str, Any]) -> str:
 
 def describe_design(summary: Summary) -> Iterator[str]:
     plan = summary.plan
-    if len(plan.points) > 1:
+    if len(plan.conditions) > 1:
         yield plan.baseline_rule
         direction = "higher" if summary.metric.greater_is_better else "lower"
         title = parse_column(summary.column).title
@@ -75,10 +75,10 @@ def describe_design(summary: Summary) -> Iterator[str]:
 
 
 def describe_pairing(summary: Summary) -> Iterator[str]:
-    """State what dropexp could not control, for runs that it did not train itself."""
-    if summary.plan.kind is StudyKind.MLP:
+    """Yield the limits of pairing for runs of a trainer or an import."""
+    if summary.plan.capabilities.has_paired_streams:
         return
-    if all(f"{summary.held_out}_floor" in row.values for row in summary.rows if row.done):
+    if all(f"{summary.held_out}_floor" in c.values for c in summary.conditions if c.done):
         yield (
             "Runs with one seed are paired by their data split. Their initial weights and batch "
             "order are paired only if the trainer derives them from context.seed."
@@ -89,7 +89,7 @@ def describe_pairing(summary: Summary) -> Iterator[str]:
             "initial weights or batch order. Intervals cover the variance between seeds, and not "
             "the sampling variance of a held-out set that all seeds share."
         )
-    if unpaired := [row.label for row in summary.rows if row.baseline and not row.is_paired]:
+    if unpaired := [c.label for c in summary.conditions if c.baseline and not c.is_paired]:
         yield (
             "These have other seeds than their baseline, so they get an unpaired Welch interval: "
             f"{format_list(unpaired, separator='; ')}."
@@ -98,13 +98,11 @@ def describe_pairing(summary: Summary) -> Iterator[str]:
 
 def describe_tuning(summary: Summary) -> Iterator[str]:
     """Name the selected values beyond which the search could have continued."""
-    for row in (row for row in summary.rows if not row.missing_trial_count):
+    for condition in (c for c in summary.conditions if not c.missing_trial_count):
         at_edge: dict[str, Any] = {}
-        for key, open_ends in row.point.tuned.items():
-            tried, value = (
-                [c.get_display_value(key) for c in row.point.candidates],
-                row.condition.settings[key],
-            )
+        for key, open_ends in condition.planned.tuned.items():
+            tried = [c.get_display_value(key) for c in condition.planned.candidates]
+            value = condition.candidate.values[key]
             if all(type(each) in (int, float) for each in tried) and not summary.plan.is_default(
                 key, value
             ):
@@ -113,8 +111,8 @@ def describe_tuning(summary: Summary) -> Iterator[str]:
                     at_edge[key] = value
         if at_edge:
             yield (
-                f"For {row.name}, tuning selected {format_settings(at_edge)} at the edge of the "
-                "candidates; a better value may lie beyond it."
+                f"For {condition.name}, tuning selected {format_settings(at_edge)} at the edge of "
+                "the candidates; a better value may lie beyond it."
             )
 
 
@@ -126,14 +124,14 @@ def format_range(values: Iterable[float], spec: str) -> str:
 
 def describe_data(summary: Summary) -> Iterator[str]:
     split = summary.held_out
-    rows = [row for row in summary.rows if f"{split}_floor" in row.values]
-    if not rows:
+    conditions = [c for c in summary.conditions if f"{split}_floor" in c.values]
+    if not conditions:
         return
-    floor = format_range((100 * (row.get_mean(f"{split}_floor") or 0) for row in rows), ".1f")
+    floor = format_range((100 * (c.get_mean(f"{split}_floor") or 0) for c in conditions), ".1f")
     yield f"Always predicting the majority class scores {floor}% accuracy."
-    copy_counts = [round(row.get_mean(f"{split}_copies") or 0, 1) for row in rows]
+    copy_counts = [round(c.get_mean(f"{split}_copies") or 0, 1) for c in conditions]
     if any(copy_counts):
-        size = format_range((row.condition.settings[f"{split}_size"] for row in rows), ",")
+        size = format_range((c.candidate.settings.get(f"{split}_size", 0) for c in conditions), ",")
         yield (
             f"On average {format_range(copy_counts, 'g')} of a run's {size} {SPLIT_NAMES[split]} "
             "examples are exact copies of its training examples."

@@ -11,14 +11,14 @@ def format_number(value: float, column: str, is_signed: bool = False) -> str:
     return format(unit.value * value, spec).removesuffix(".")
 
 
-def format_mean_and_sd(row: ConditionSummary, column: str) -> str:
-    parts = row.get_mean(column), row.get_sd(column)
+def format_mean_and_sd(condition: ConditionSummary, column: str) -> str:
+    parts = condition.get_mean(column), condition.get_sd(column)
     return " ± ".join(format_number(part, column) for part in parts if part is not None)
 
 
-def format_interval(row: ConditionSummary, column: str) -> str:
+def format_interval(condition: ConditionSummary, column: str) -> str:
     """Return text such as "+1.2 [-0.3, +2.7]"."""
-    if not (d := row.differences.get(column)):
+    if not (d := condition.differences.get(column)):
         return ""
     mean, *ends = (format_number(v, column, True) for v in (d.mean, d.low, d.high) if v is not None)
     return f"{mean} [{', '.join(ends)}]" if ends else mean

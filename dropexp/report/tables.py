@@ -7,9 +7,10 @@ from typing import NamedTuple
 from dropexp.analysis.conditions import ConditionSummary
 from dropexp.analysis.ranks import compute_mean_ranks, group_by_dataset
 from dropexp.analysis.summary import Summary
-from dropexp.analysis.verdicts import underfits
+from dropexp.analysis.verdicts import is_underfitting
 from dropexp.core.errors import InputError, suggest_name
 from dropexp.core.metrics import parse_column
+from dropexp.core.settings import qualify_name
 from dropexp.core.text import format_value
 from dropexp.report.findings import count_wins
 from dropexp.report.numbers import format_interval, format_mean_and_sd
@@ -17,7 +18,9 @@ from dropexp.study.expectations import BEST_COLUMNS
 
 UNITS = "Mean ± SD over seeds, rates in %. Differences have 95% confidence intervals."
 TITLES = frozendict(
-    n="Seeds", won="Seeds won", best_epoch="Best epoch", seconds_per_epoch="Seconds per epoch"
+    **{name: name.capitalize() for name in ("condition", "verdict", "method")},
+    **{"n": "Seeds", "won": "Seeds won", "best_epoch": "Best epoch"},
+    seconds_per_epoch="Seconds per epoch",
 )
 TEXT_COLUMNS = ("condition", "verdict")
 
@@ -32,10 +35,17 @@ class TableColumn(NamedTuple):
 Table = list[TableColumn]
 
 
+def list_user_columns(summary: Summary) -> list[str]:
+    return [*summary.plan.varying, *summary.columns]
+
+
 def list_main_columns(summary: Summary) -> list[str]:
     """Return the columns by importance, as a narrow terminal shows only the first ones."""
     column, gap = summary.column, summary.gap
-    return ["verdict", column, f"d_{column}", gap, "n", "train_acc", f"d_{gap}", "won"]
+    verdict, count, won = (
+        qualify_name(n, list_user_columns(summary)) for n in ("verdict", "n", "won")
+    )
+    return [verdict, column, f"d_{column}", gap, count, "train_acc", f"d_{gap}", won]
 
 
 def list_detail_columns(summary: Summary) -> list[str]:
@@ -51,54 +61,54 @@ def list_detail_columns(summary: Summary) -> list[str]:
 
 def list_paper_columns(summary: Summary) -> list[str]:
     column = summary.column
-    return ["train_acc", column, f"d_{column}", f"{summary.held_out}_loss", summary.gap, "verdict"]
+    verdict = qualify_name("verdict", list_user_columns(summary))
+    return ["train_acc", column, f"d_{column}", f"{summary.held_out}_loss", summary.gap, verdict]
 
 
 def resolve_column_names(summary: Summary, names: Sequence[str]) -> list[str]:
     """Validate `names`. An SD or the end of an interval is shown with its mean."""
     differences = (f"d_{name}" for name in summary.compared_columns)
-    known = [
-        *summary.columns,
-        *differences,
-        *BEST_COLUMNS,
-        *TITLES,
-        *TEXT_COLUMNS,
-        "method",
-        *summary.plan.varying,
-    ]
+    taken = list_user_columns(summary)
+    known = [*taken, *differences, *BEST_COLUMNS, *(qualify_name(name, taken) for name in TITLES)]
     names = [n if n in known else re.sub("_(sd|low|high)$", "", n) for n in names]
     if unknown := next((name for name in names if name not in known), None):
         raise InputError(f"columns: there is no column {unknown}. {suggest_name(unknown, known)}")
     return list(dict.fromkeys(names))
 
 
-def format_cell(summary: Summary, row: ConditionSummary, name: str) -> str:
-    match name:
+def format_cell(summary: Summary, condition: ConditionSummary, name: str) -> str:
+    if name in summary.plan.varying:
+        return format_value(condition.candidate.get_display_value(name))
+    match None if name in summary.columns else name.removeprefix("dropexp_"):
         case "condition":
-            return row.label
+            return condition.label
         case "verdict":
-            return f"{row.verdict}{' (underfits)' if underfits(row) else ''}"
+            return f"{condition.verdict}{' (underfits)' if is_underfitting(condition) else ''}"
         case "n":
-            diverged = f" (+{row.diverged_count} diverged)" if row.diverged_count else ""
-            return f"{len(row.done)}{diverged}"
+            diverged = (
+                f" (+{condition.diverged_count} diverged)" if condition.diverged_count else ""
+            )
+            return f"{len(condition.done)}{diverged}"
         case "won":
-            wins = count_wins(row, summary.column)
-            return "" if wins is None else f"{wins}/{len(row.get_pairs())}"
+            wins = count_wins(condition, summary.column)
+            return "" if wins is None else f"{wins}/{len(condition.get_pairs())}"
         case "best_epoch" | "seconds_per_epoch":
-            return "" if (mean := row.get_mean(name)) is None else f"{mean:.3g}"
-        case _ if name in summary.plan.varying:
-            return format_value(row.condition.get_display_value(name))
+            return "" if (mean := condition.get_mean(name)) is None else f"{mean:.3g}"
         case "method":
-            return row.point.method
-    is_difference = name.startswith("d_") and name not in row.values
-    return format_interval(row, name[2:]) if is_difference else format_mean_and_sd(row, name)
+            return condition.method
+    is_difference = name.startswith("d_") and name not in condition.values
+    return (
+        format_interval(condition, name[2:])
+        if is_difference
+        else format_mean_and_sd(condition, name)
+    )
 
 
 def format_title(summary: Summary, name: str) -> str:
-    if name in TITLES or name in summary.plan.varying:
-        return TITLES.get(name, name)
-    if name in (*TEXT_COLUMNS, "method"):
-        return name.capitalize()
+    if name in summary.plan.varying:
+        return name
+    if name not in summary.columns and (title := TITLES.get(name.removeprefix("dropexp_"))):
+        return title
     is_difference = name.startswith("d_") and name not in summary.columns
     column = parse_column(name[2:] if is_difference else name)
     title = (
@@ -110,19 +120,15 @@ def format_title(summary: Summary, name: str) -> str:
 
 
 def find_best_indices(summary: Summary, name: str) -> list[int]:
-    """Return the rows with the best held-out value on their data set."""
+    """Return the conditions with the best held-out value on their data set."""
     column = parse_column(name)
-    if (
-        name not in summary.columns
-        or column.split == "train"
-        or column.is_gap
-        or len(summary.rows) < 2
-    ):
+    is_held_out = name in summary.columns and column.split != "train" and not column.is_gap
+    if not is_held_out or len(summary.conditions) < 2:
         return []
     scores = {
-        index: (row.condition.data_digest, round(column.sign * mean, 12))
-        for index, row in enumerate(summary.rows)
-        if (mean := row.get_mean(name)) is not None
+        index: (condition.candidate.data_digest, round(column.sign * mean, 12))
+        for index, condition in enumerate(summary.conditions)
+        if (mean := condition.get_mean(name)) is not None
     }
     best = dict(sorted(scores.values()))  # the last score of each digest is its highest
     return [index for index, (digest, score) in scores.items() if score == best[digest]]
@@ -131,8 +137,8 @@ def find_best_indices(summary: Summary, name: str) -> list[int]:
 def build_table(summary: Summary, names: Sequence[str]) -> Table:
     """Return the condition and the columns `names`, without those that are empty."""
     table = []
-    for name in dict.fromkeys(["condition", *names]):
-        if any(cells := [format_cell(summary, row, name) for row in summary.rows]):
+    for name in dict.fromkeys([qualify_name("condition", list_user_columns(summary)), *names]):
+        if any(cells := [format_cell(summary, c, name) for c in summary.conditions]):
             table.append(
                 TableColumn(
                     name, format_title(summary, name), cells, find_best_indices(summary, name)
@@ -146,16 +152,13 @@ def build_rank_table(summary: Summary) -> Table:
     if not (grid := group_by_dataset(summary)):
         return []
     table, ranks = [TableColumn("condition", "Method", list(grid))], compute_mean_ranks(summary)
-    best_rows = {summary.rows[index] for index in find_best_indices(summary, summary.column)}
-    for dataset in dict.fromkeys(dataset for rows in grid.values() for dataset in rows):
-        rows = [each.get(dataset) for each in grid.values()]
-        cells = [format_mean_and_sd(row, summary.column) if row else "" for row in rows]
-        table.append(
-            TableColumn(dataset, dataset, cells, [i for i, r in enumerate(rows) if r in best_rows])
-        )
-    return [
-        *table,
-        TableColumn(
-            "mean rank", "Mean rank", [f"{ranks[n]:.2f}" if n in ranks else "" for n in grid]
-        ),
-    ]
+    best_conditions = {
+        summary.conditions[index] for index in find_best_indices(summary, summary.column)
+    }
+    for dataset in dict.fromkeys(dataset for conditions in grid.values() for dataset in conditions):
+        conditions = [each.get(dataset) for each in grid.values()]
+        cells = [format_mean_and_sd(c, summary.column) if c else "" for c in conditions]
+        best_indices = [i for i, c in enumerate(conditions) if c in best_conditions]
+        table.append(TableColumn(dataset, dataset, cells, best_indices))
+    cells = [f"{ranks[name]:.2f}" if name in ranks else "" for name in grid]
+    return [*table, TableColumn("mean rank", "Mean rank", cells)]

@@ -2,8 +2,14 @@
 
 import shutil
 import textwrap
+from bisect import bisect
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
+from itertools import accumulate
+
+lazy import rich.table
+lazy from rich.cells import cell_len
+lazy from rich.console import Console
+lazy from rich.text import Text
 
 from dropexp.analysis.summary import Summary
 from dropexp.core.text import sanitize_text
@@ -11,7 +17,6 @@ from dropexp.report.content import Report
 from dropexp.report.findings import describe_findings, describe_headline
 from dropexp.report.tables import UNITS, Table, build_table, list_main_columns
 
-SEPARATOR = "  "
 MIN_LABEL_WIDTH, MAX_TEXT_WIDTH = 38, 100
 
 
@@ -19,35 +24,26 @@ def get_terminal_width() -> int:
     return max(40, shutil.get_terminal_size((80, 24)).columns)
 
 
-def render_aligned(rows: Sequence[Sequence[str]]) -> str:
-    cleaned = [[sanitize_text(cell).replace("\n", " ") for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cleaned, strict=True)]
-    return "\n".join(
-        SEPARATOR.join(map(str.ljust, row, widths, strict=True)).rstrip() for row in cleaned
-    )
+def render_text_table(rows: Sequence[Sequence[str]], width: int = 10**6) -> str:
+    """Align the columns. The first one wraps if they exceed `width`."""
+    table = rich.table.Table(box=None, pad_edge=False, show_header=False)
+    for index in range(len(rows[0])):
+        table.add_column(overflow="fold", no_wrap=index > 0)
+    for row in rows:
+        table.add_row(*(Text(sanitize_text(cell).replace("\n", " ")) for cell in row))
+    lines = Console(width=width, force_jupyter=False).render_lines(table, pad=False)
+    return "\n".join("".join(segment.text for segment in line).rstrip() for line in lines)
 
 
 def iterate_sections(table: Table) -> Iterator[str]:
-    """Yield `table` in sections that fit the terminal. Each repeats the labels, wrapped if long."""
-    labels, *remaining = table
-    label_width = min(MIN_LABEL_WIDTH, max(map(len, [labels.name, *labels.cells])))
+    """Yield `table` in sections that fit the terminal. Each repeats the labels."""
+    labels, *remaining = ([column.name, *column.cells] for column in table)
+    width = get_terminal_width()
     while remaining:
-        section, free_width = Table(), get_terminal_width()
-        while remaining:
-            width = len(SEPARATOR) + max(map(len, [remaining[0].name, *remaining[0].cells]))
-            if section and free_width - width < label_width:
-                break
-            section.append(remaining.pop(0))
-            free_width -= width
-        lines = [[labels.name, *(column.name for column in section)]]
-        for index, label in enumerate(labels.cells):
-            wrapped = textwrap.wrap(
-                label, max(free_width, 10), subsequent_indent="  ", break_on_hyphens=False
-            )
-            lines += map(
-                list, zip_longest(wrapped, *([c.cells[index]] for c in section), fillvalue="")
-            )
-        yield render_aligned(lines)
+        ends = accumulate(max(map(cell_len, column)) + 2 for column in remaining)
+        count = max(1, bisect(list(ends), width - min(MIN_LABEL_WIDTH, max(map(cell_len, labels)))))
+        yield render_text_table(list(zip(labels, *remaining[:count], strict=True)), width)
+        del remaining[:count]
 
 
 def wrap_paragraphs(sentences: Iterable[str]) -> str:
@@ -63,7 +59,7 @@ def append_headline(section: str, summary: Summary) -> str:
     )
 
 
-def render_brief(summary: Summary) -> str:
+def render_brief_report(summary: Summary) -> str:
     """Return the table and the answer that `run` ends with."""
     return append_headline(
         next(iterate_sections(build_table(summary, list_main_columns(summary)))), summary

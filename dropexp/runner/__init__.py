@@ -1,1 +1,1 @@
-"""What is missing, where it runs, and saving it. Only the calling process writes results."""
+"""Executing pending jobs on workers. Only the calling process writes results."""

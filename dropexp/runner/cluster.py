@@ -16,7 +16,7 @@ from dropexp.core.errors import InputError, build_extra_error
 from dropexp.core.version import TRAINING_VERSION, VERSION
 from dropexp.data.cache import CachedData
 from dropexp.data.dataset import Dataset
-from dropexp.runner.jobs import Event, FailureEvent, Job, JobExecutor, ProgressEvent
+from dropexp.runner.execution import Event, FailureEvent, JobExecutor, JobRequest, ProgressEvent
 
 try:
     import distributed
@@ -55,7 +55,7 @@ def execute_on_worker(pickled_job: bytes, name: str, attempt: str) -> None:
     if has_started.is_set():
         return  # Dask repeats a lost task; the client resubmits it with a newer checkpoint
     has_started.set()
-    job: Job = pickle.loads(pickled_job)
+    job: JobRequest = pickle.loads(pickled_job)
     plugins, events = distributed.get_worker().plugins, distributed.Queue(name)
 
     def send_event(event: Event) -> None:
@@ -79,14 +79,14 @@ def create_remote_functions() -> tuple[Callable[[], str], Callable[..., str]]:
             return "no dropexp, or an older one"
         return f"{version.VERSION} (training version {version.TRAINING_VERSION})"
 
-    def execute_checked(*arguments: Any) -> str:
+    def execute_if_same_version(*arguments: Any) -> str:
         if get_version() == expected:
             from dropexp.runner import cluster
 
             cluster.execute_on_worker(*arguments)
         return get_version()
 
-    return get_version, execute_checked
+    return get_version, execute_if_same_version
 
 
 def check_version(peer: str, version: str) -> None:
@@ -107,14 +107,12 @@ class ClusterPool:
         address: str,
         max_jobs: int | None,
     ) -> None:
-        logging.getLogger("distributed").setLevel(
-            logging.CRITICAL
-        )  # errors are reported once, here
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # errors are raised here
         self.address, self.max_jobs = address, max_jobs
         self.name = f"dropexp-{uuid.uuid4().hex}"
         self.futures: dict[int, Any] = {}  # by job index
         self.thread_count, self.last_poll_time = -1, 0.0
-        get_version, self.execute_checked = create_remote_functions()
+        get_version, self.execute_if_same_version = create_remote_functions()
         try:
             # A client that failed on a malformed address would hang when it is finalized.
             distributed.comm.get_address_host_port(address)
@@ -144,16 +142,18 @@ class ClusterPool:
             logger.info("The cluster has no workers; waiting for one.")
         self.thread_count, self.last_poll_time = thread_count, time.monotonic()
 
-    def prepare_round(self, task_count: int) -> str:
+    def prepare_round(self, job_count: int) -> str:
         return "the cluster"
 
     def get_capacity(self) -> int:
         return max(1, min(self.thread_count, self.max_jobs or self.thread_count))
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: JobRequest) -> None:
         attempt = f"dropexp-{uuid.uuid4().hex}"
         arguments = pickle.dumps(job), self.name, attempt
-        self.futures[job.index] = self.client.submit(self.execute_checked, *arguments, key=attempt)
+        self.futures[job.index] = self.client.submit(
+            self.execute_if_same_version, *arguments, key=attempt
+        )
 
     def receive_event(self) -> Event | None:
         try:

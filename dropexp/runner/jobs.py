@@ -1,127 +1,81 @@
-"""One run as a worker executes it, on this machine or on a cluster."""
+"""The jobs for the runs that need training."""
 
-import pickle
-import time
-import traceback
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Integral
 
-from dropexp.backends.base import Backend
 from dropexp.core.errors import InputError
-from dropexp.core.records import EpochMetrics, RunResult, RunSpec
-from dropexp.core.seeding import compute_stream_checksum
-from dropexp.data.dataset import Dataset
-from dropexp.data.splits import DataSplits, get_split_key, prepare_splits
-from dropexp.runner.output import capture_output
-from dropexp.runner.provenance import get_software_versions, remove_directories
+from dropexp.core.records import RunSpec, RunStatus
+from dropexp.store.runs import Run
+from dropexp.study.plan import Candidate, Plan
 
-REPORT_INTERVAL_SECONDS = 0.1
+
+@dataclass(frozen=True)
+class RunOptions:
+    jobs: int | None = None
+    force: bool = False
+    scheduler: str | None = None
+    save_weights: bool = False
+
+    def __post_init__(self) -> None:
+        is_count = isinstance(self.jobs, Integral) and not isinstance(self.jobs, bool)
+        if self.jobs is not None and not (is_count and self.jobs >= 1):
+            raise InputError(
+                f"jobs cannot be {self.jobs!r}. It takes a number of cores, 1 or more."
+            )
+        if not isinstance(self.scheduler, str | None):
+            raise InputError("scheduler takes an address, such as cluster.scheduler_address.")
 
 
 @dataclass(frozen=True)
 class Job:
-    index: int
+    """Scheduled work whose result is one run."""
+
+    label: str
+    candidate: Candidate
+    run: Run  # its current state in the store
     spec: RunSpec
-    data_digest: str
-    checkpoint: bytes | None
-    checkpoint_interval: float  # seconds
+
+    @property
+    def key(self) -> tuple[str, int, bool]:
+        return self.candidate.id, self.run.seed, self.spec.is_trial
 
 
-@dataclass(frozen=True)
-class JobEvent:
-    index: int
-    output: str = field(default="", kw_only=True)  # printed since the previous event
+def needs_training(run: Run, is_trial: bool, options: RunOptions) -> bool:
+    needs_weights = options.save_weights and not is_trial and run.status is RunStatus.DONE
+    return (
+        options.force or not run.is_finished or (needs_weights and not run.read_artifact("weights"))
+    )
 
 
-@dataclass(frozen=True)
-class ProgressEvent(JobEvent):
-    fraction: float
-    new_rows: Sequence[EpochMetrics]
-    checkpoint: bytes | None
+def create_job(
+    plan: Plan, candidate: Candidate, run: Run, is_trial: bool, options: RunOptions
+) -> Job:
+    # A replacement has every metric and artifact of the replaced run.
+    is_trial = is_trial and (run.is_trial or not run.is_finished)
+    requested = {"probes": run.seed == plan.seeds[0], "weights": options.save_weights}
+    artifacts = [
+        n for n in requested if (requested[n] and not is_trial) or run.get_artifact_path(n).exists()
+    ]
+    spec = RunSpec(
+        candidate.settings,
+        candidate.user_settings,
+        run.seed,
+        plan.metric,
+        tuple(artifacts),
+        is_trial,
+    )
+    return Job(f"{plan.format_label(candidate)}, seed {run.seed}", candidate, run, spec)
 
 
-@dataclass(frozen=True)
-class ResultEvent(JobEvent):
-    result: RunResult
-    software: dict[str, str]
-    stream_checksum: int
-
-
-@dataclass(frozen=True)
-class FailureEvent(JobEvent):
-    reason: str
-    traceback: str = ""  # empty if the worker was lost; only then can a retry help
-
-
-Event = ProgressEvent | ResultEvent | FailureEvent
-
-
-class JobMonitor:
-    """Sends a run's progress and checkpoints, at a bounded rate."""
-
-    def __init__(self, job: Job, send_event: Callable[[Event], None]) -> None:
-        self.job, self.transmit, self.checkpoint = job, send_event, job.checkpoint
-        self.output_chunks: list[str] = []
-        self.sent_row_count = 0
-        self.last_report_time = self.last_checkpoint_time = time.monotonic()
-
-    def send_event(self, event: Event) -> None:
-        output = remove_directories("".join(self.output_chunks))
-        self.output_chunks.clear()
-        self.transmit(replace(event, output=output))
-
-    def report_progress(
-        self,
-        fraction: float,
-        history: Sequence[EpochMetrics],
-        create_checkpoint: Callable[[], bytes | None] | None = None,
-    ) -> None:
-        now = time.monotonic()
-        if now - self.last_report_time < REPORT_INTERVAL_SECONDS:
-            return
-        checkpoint = None
-        if create_checkpoint and now - self.last_checkpoint_time >= self.job.checkpoint_interval:
-            checkpoint, self.last_checkpoint_time = create_checkpoint(), now
-        new_rows = history[self.sent_row_count :]
-        self.send_event(ProgressEvent(self.job.index, fraction, new_rows, checkpoint))
-        self.sent_row_count, self.last_report_time = len(history), time.monotonic()
-
-
-class JobExecutor:
-    """Executes jobs in one thread. They arrive seed by seed, so it caches the latest splits."""
-
-    def __init__(self, pickled_backend: bytes) -> None:
-        self.pickled_backend = pickled_backend
-        self.backend: Backend | None = None
-        self.splits: dict[tuple[object, ...], DataSplits] = {}
-        self.software: dict[str, str] = {}
-        self.stream_checksum = compute_stream_checksum()
-
-    def get_splits(self, job: Job, open_dataset: Callable[[], Dataset]) -> DataSplits:
-        spec = job.spec
-        key = job.data_digest, get_split_key(spec.settings, spec.seed), spec.is_trial
-        if key not in self.splits:
-            self.splits.clear()  # frees their memory first
-            self.splits[key] = prepare_splits(
-                open_dataset(), spec.settings, spec.seed, not spec.is_trial
-            )
-        return self.splits[key]
-
-    def execute_job(
-        self, job: Job, open_dataset: Callable[[], Dataset], send_event: Callable[[Event], None]
-    ) -> None:
-        monitor = JobMonitor(job, send_event)
-        try:
-            with capture_output(monitor.output_chunks):
-                backend = self.backend = self.backend or pickle.loads(self.pickled_backend)
-                splits = self.get_splits(job, open_dataset) if job.data_digest else None
-                result = backend.train_run(job.spec, splits, monitor)
-        except (Exception, SystemExit) as error:
-            prefix = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-            reason = remove_directories(f"{prefix}{error}".rstrip(":. "))
-            monitor.send_event(
-                FailureEvent(job.index, reason, remove_directories(traceback.format_exc()))
-            )
-        else:
-            self.software = self.software or get_software_versions()
-            monitor.send_event(ResultEvent(job.index, result, self.software, self.stream_checksum))
+def find_jobs(
+    plan: Plan, required: Iterable[tuple[Candidate, Run, bool]], options: RunOptions
+) -> list[Job]:
+    """Return jobs seed by seed, so that an interrupted study has complete pairs."""
+    jobs = [
+        create_job(plan, candidate, run, is_trial, options)
+        for candidate, run, is_trial in required
+        if needs_training(run, is_trial, options)
+    ]
+    seed_order = {seed: index for index, seed in enumerate([*plan.tune_seeds, *plan.seeds])}
+    return sorted(jobs, key=lambda job: seed_order.get(job.run.seed, 0))

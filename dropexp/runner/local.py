@@ -15,10 +15,13 @@ from contextlib import suppress
 
 from dropexp.core.text import format_count
 from dropexp.data.cache import CachedData, get_data_directory
-from dropexp.runner.jobs import Event, FailureEvent, Job, ProgressEvent
+from dropexp.runner.execution import Event, FailureEvent, JobRequest, ProgressEvent
 
 THREAD_VARIABLES = (
-    *("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
+    "OPENBLAS_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
 )
 # glibc would return each step's temporary arrays to the system and fault them in again.
 MALLOC_VARIABLES = frozendict(
@@ -78,28 +81,27 @@ class LocalPool:
         data: Mapping[str, CachedData],
         core_count: int,
         max_workers: int,
-        has_library_threads: bool,
+        uses_library_threads: bool,
     ) -> None:
         self.pickled_backend, self.data = pickled_backend, data
         self.core_count, self.max_workers, self.worker_count = core_count, max_workers, 1
-        self.has_library_threads = has_library_threads
+        self.uses_library_threads = uses_library_threads
         self.workers: list[Worker] = []
         self.events: EventQueue = queue.SimpleQueue()
 
-    def prepare_round(self, task_count: int) -> str:
-        self.worker_count = min(self.max_workers, task_count)
+    def prepare_round(self, job_count: int) -> str:
+        self.worker_count = min(self.max_workers, job_count)
         return format_count(self.worker_count, "worker")
 
     def get_capacity(self) -> int:
         return self.worker_count
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: JobRequest) -> None:
         thread_count = self.core_count // self.worker_count
         worker = next((each for each in self.workers if each.job_index is None), None)
         if not worker:
-            # The built-in trainer has its own threads, as BLAS rounds differently with several.
             self.workers.append(
-                worker := Worker(self.events, thread_count if self.has_library_threads else 1)
+                worker := Worker(self.events, thread_count if self.uses_library_threads else 1)
             )
             worker.send_request(self.pickled_backend)
         worker.job_index = job.index

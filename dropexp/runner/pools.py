@@ -5,23 +5,22 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from dropexp.backends.base import Backend
-from dropexp.core.records import StudyKind
 from dropexp.core.system_resources import count_usable_cores, get_usable_memory
 from dropexp.data.cache import CachedData
-from dropexp.runner.jobs import Event, Job
+from dropexp.runner.execution import Event, JobRequest
+from dropexp.runner.jobs import RunOptions
 from dropexp.runner.local import LocalPool
-from dropexp.runner.tasks import RunOptions
 lazy from dropexp.runner.cluster import ClusterPool
 
 
 class Pool(Protocol):
-    def prepare_round(self, task_count: int) -> str:
+    def prepare_round(self, job_count: int) -> str:
         """Divide the resources among `task_count` jobs, and return a description of them."""
 
     def get_capacity(self) -> int:
         """Return how many jobs may be in progress."""
 
-    def submit(self, job: Job) -> None: ...
+    def submit(self, job: JobRequest) -> None: ...
 
     def receive_event(self) -> Event | None:
         """Return None after a short timeout. A job ends with a ResultEvent or a FailureEvent."""
@@ -30,16 +29,11 @@ class Pool(Protocol):
 
 
 def open_pool(
-    backend: Backend,
-    data: Mapping[str, CachedData],
-    options: RunOptions,
-    memory_per_run: int,
+    backend: Backend, data: Mapping[str, CachedData], options: RunOptions, memory_per_run: int
 ) -> Pool:
     pickled_backend = pickle.dumps(backend)
     if options.scheduler:
         return ClusterPool(pickled_backend, data, options.scheduler, options.jobs)
     core_count = int(options.jobs or count_usable_cores())
     max_workers = options.jobs or max(1, min(core_count, get_usable_memory() // memory_per_run))
-    return LocalPool(
-        pickled_backend, data, core_count, max_workers, backend.kind is StudyKind.TRAINER
-    )
+    return LocalPool(pickled_backend, data, core_count, max_workers, backend.uses_library_threads)

@@ -1,4 +1,4 @@
-"""Where and when a run was trained, without anything that identifies the machine or its user."""
+"""The software versions, commit and time of a run, without host or user names."""
 
 import platform
 import re

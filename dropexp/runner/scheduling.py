@@ -1,4 +1,4 @@
-"""Dispatching tasks to a pool, and storing the events that come back."""
+"""Dispatching jobs to a pool, and storing their events."""
 
 import os
 from collections import Counter, deque
@@ -8,13 +8,13 @@ from typing import Any
 from dropexp.core.console import logger, track_progress
 from dropexp.core.errors import InputError
 from dropexp.core.records import EpochMetrics, RunStatus
-from dropexp.runner.jobs import Event, FailureEvent, Job, ProgressEvent, ResultEvent
+from dropexp.runner.execution import Event, FailureEvent, JobRequest, ProgressEvent, ResultEvent
+from dropexp.runner.jobs import Job
 from dropexp.runner.pools import Pool
 from dropexp.runner.provenance import get_timestamp
-from dropexp.runner.tasks import Task
 from dropexp.store.runs import Run, RunWriter
-from dropexp.store.schemas import GitState, RunRecord
-from dropexp.study.plan import Condition
+from dropexp.store.schemas import RunRecord
+from dropexp.study.plan import Candidate
 
 MAX_ATTEMPTS = 3
 
@@ -30,7 +30,7 @@ def get_checkpoint_interval() -> float:
 
 
 def create_writer(
-    condition: Condition,
+    candidate: Candidate,
     run: Run,
     metric: str,
     git: dict[str, Any] | None = None,
@@ -38,12 +38,12 @@ def create_writer(
 ) -> RunWriter:
     record = RunRecord(
         status=RunStatus.UNFINISHED,
-        condition=condition.id,
+        condition=candidate.id,
         seed=run.seed,
-        settings=dict(condition.settings),
-        inactive=sorted(condition.inactive),
-        data_digest=condition.data_digest,
-        git=GitState(**git) if git else None,
+        settings=candidate.values,
+        inactive=sorted(candidate.inactive),
+        data_digest=candidate.data_digest,
+        git=git,
         metric=metric,
         is_trial=is_trial,
         started=get_timestamp(),
@@ -51,28 +51,28 @@ def create_writer(
     return RunWriter(run, record)
 
 
-def describe_progress(task: Task, history: Sequence[EpochMetrics]) -> str:
+def describe_progress(job: Job, history: Sequence[EpochMetrics]) -> str:
     row = history[-1] if history else {}
     score = f", epoch {row['epoch']:g}, val_acc {row['val_acc']:.1%}" if "val_acc" in row else ""
-    return f"; {task.label}{score}"
+    return f"; {job.label}{score}"
 
 
 class Scheduler:
     def __init__(
-        self, tasks: Sequence[Task], costs: Sequence[float], pool: Pool, git: dict[str, Any] | None
+        self, jobs: Sequence[Job], costs: Sequence[float], pool: Pool, git: dict[str, Any] | None
     ) -> None:
-        self.tasks, self.costs, self.pool, self.git = tasks, costs, pool, git
-        self.pending = deque(range(len(tasks)))
-        self.writers: dict[int, RunWriter] = {}  # of the tasks in progress
+        self.jobs, self.costs, self.pool, self.git = jobs, costs, pool, git
+        self.pending = deque(range(len(jobs)))
+        self.writers: dict[int, RunWriter] = {}  # of the jobs in progress
         self.fractions: dict[int, float] = {}
         self.attempts: Counter[int] = Counter()
-        self.failed: list[Task] = []
-        self.progress_detail = ""  # what is training, and its latest score
+        self.failed: list[Job] = []
+        self.progress_detail = ""  # the current job and its latest score
         self.ended_count, self.ended_cost = 0, 0.0
         self.checkpoint_interval = get_checkpoint_interval()
 
-    def run_tasks(self) -> list[Task]:
-        """Return the tasks that failed."""
+    def execute_jobs(self) -> list[Job]:
+        """Return the jobs that failed."""
         total_cost = sum(self.costs)
         with track_progress("Training") as update_progress:
             self.dispatch_jobs()
@@ -81,20 +81,22 @@ class Scheduler:
                     self.handle_event(event)
                 self.dispatch_jobs()
                 running_cost = sum(self.costs[i] * done for i, done in self.fractions.items())
-                detail = f"{self.ended_count} of {len(self.tasks)} runs done{self.progress_detail}"
+                detail = f"{self.ended_count} of {len(self.jobs)} runs done{self.progress_detail}"
                 update_progress((self.ended_cost + running_cost) / total_cost, detail)
         return self.failed
 
     def dispatch_jobs(self) -> None:
         while self.pending and len(self.writers) < self.pool.get_capacity():
             index = self.pending.popleft()
-            task = self.tasks[index]
+            job = self.jobs[index]
             self.attempts[index] += 1
             writer = self.writers[index] = create_writer(
-                task.condition, task.run, task.spec.metric, self.git, task.spec.is_trial
+                job.candidate, job.run, job.spec.metric, self.git, job.spec.is_trial
             )
-            digest, checkpoint = task.condition.data_digest, writer.read_checkpoint()
-            self.pool.submit(Job(index, task.spec, digest, checkpoint, self.checkpoint_interval))
+            digest, checkpoint = job.candidate.data_digest, writer.read_checkpoint()
+            self.pool.submit(
+                JobRequest(index, job.spec, digest, checkpoint, self.checkpoint_interval)
+            )
 
     def handle_event(self, event: Event) -> None:
         writer = self.writers[event.index]
@@ -103,7 +105,7 @@ class Scheduler:
         if isinstance(event, ProgressEvent):
             self.fractions[event.index] = event.fraction
             writer.append_history(event.new_rows)
-            self.progress_detail = describe_progress(self.tasks[event.index], writer.history)
+            self.progress_detail = describe_progress(self.jobs[event.index], writer.history)
             if event.checkpoint:
                 writer.write_checkpoint(event.checkpoint)
             return
@@ -117,26 +119,26 @@ class Scheduler:
                 stream_checksum=event.stream_checksum,
                 finished=get_timestamp(),
             )
-        elif self.retry_task(event):
+        elif self.retry_job(event):
             return
         else:
             writer.write_failure(event.traceback or event.reason)
-            self.failed.append(self.tasks[event.index])
+            self.failed.append(self.jobs[event.index])
         self.ended_count += 1
         self.ended_cost += self.costs[event.index]
 
-    def retry_task(self, event: FailureEvent) -> bool:
-        """Queue the task again if its worker was lost. An exception would only be raised again."""
-        task, attempt_count = self.tasks[event.index], self.attempts[event.index]
+    def retry_job(self, event: FailureEvent) -> bool:
+        """Queue the job again if its worker was lost. An exception would only be raised again."""
+        job, attempt_count = self.jobs[event.index], self.attempts[event.index]
         if not event.traceback and attempt_count < MAX_ATTEMPTS:
-            logger.warning(f"{task.label}: {event.reason}. Trying again.")
+            logger.warning(f"{job.label}: {event.reason}. Trying again.")
             self.pending.appendleft(event.index)
             return True
         if event.traceback:
             logger.error(
-                f"{task.label} failed: {event.reason}. For the traceback: "
-                f"dropexp show --run {task.condition.id[:8]}/{task.run.seed}"
+                f"{job.label} failed: {event.reason}. For the traceback: "
+                f"dropexp show --run {job.candidate.id[:8]}/{job.run.seed}"
             )
         else:
-            logger.error(f"{task.label} failed {attempt_count} times: {event.reason}.")
+            logger.error(f"{job.label} failed {attempt_count} times: {event.reason}.")
         return False

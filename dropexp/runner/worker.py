@@ -8,7 +8,7 @@ import threading
 from typing import BinaryIO
 
 from dropexp.core.arrays import use_threads
-from dropexp.runner.jobs import Event, JobExecutor
+from dropexp.runner.execution import Event, JobExecutor
 
 
 def receive_requests(pipe: BinaryIO, requests: queue.SimpleQueue[bytes]) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from dropexp.core.errors import InputError
-from dropexp.core.records import StudyKind
 from dropexp.core.text import format_list, format_value
 from dropexp.store.runs import REPLACEMENT_SUFFIX, Run, promote_replacement
 from dropexp.store.studies import StudyStore
@@ -14,16 +13,16 @@ from dropexp.study.plan import Plan
 
 def describe_difference(plan: Plan, other: Plan) -> str | None:
     """Return how two plans differ apart from their seeds, or None."""
-    if plan.conditions.keys() == other.conditions.keys() and plan.metric == other.metric:
+    if plan.candidates.keys() == other.candidates.keys() and plan.metric == other.metric:
         is_same_tuning = not plan.tuned or plan.tune_seeds == other.tune_seeds
         return None if is_same_tuning else "tune_seeds"
 
     def get_values(each: Plan, key: str) -> list[str]:
-        values = (format_value(c.settings.get(key)) for c in each.conditions.values())
+        values = (format_value(c.values.get(key)) for c in each.candidates.values())
         return [each.metric] if key == "metric" else sorted(set(values))
 
-    if {c.data_digest for c in plan.conditions.values()} != {
-        c.data_digest for c in other.conditions.values()
+    if {c.data_digest for c in plan.candidates.values()} != {
+        c.data_digest for c in other.candidates.values()
     }:
         return "the content of the data"
     differences = [
@@ -68,7 +67,7 @@ def merge_stores(sources: Sequence[StudyStore], target: StudyStore) -> tuple[Pla
     stores = [target, *sources] if target.exists() else sources
     plans = [store.read_plan() for store in stores]
     for store, plan in zip(stores, plans, strict=True):
-        if plan.kind is StudyKind.IMPORTED:
+        if not plan.capabilities.can_train:
             raise InputError(
                 f"{store.path} holds imported runs. Concatenate the tables, and import the result."
             )
@@ -84,7 +83,7 @@ def merge_stores(sources: Sequence[StudyStore], target: StudyStore) -> tuple[Pla
     for source in sources:
         read_source, read_target = source.create_reader(merged), target.create_reader(merged)
         for id_, seed in source.list_runs():
-            if id_ in merged.conditions and (run := read_source(id_, seed)).is_finished:
+            if id_ in merged.candidates and (run := read_source(id_, seed)).is_finished:
                 existing = read_target(id_, seed)
                 if not existing.is_finished or (existing.is_trial and not run.is_trial):
                     copy_run(run, existing)

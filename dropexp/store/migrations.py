@@ -1,131 +1,144 @@
-"""Format 1, and its conversion to the current format. Files are converted in memory only.
+"""Earlier formats, converted in memory to the current one. No other module knows of them.
 
-Format 1 stored no declarations, so this module holds a frozen copy of those of that release.
+Format 1 is commit 1d33f79, and format 2 is commit 1e76a87. Names and defaults here are frozen
+copies of those releases' own.
 """
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
 
 from dropexp.core.arrays import Array
-from dropexp.core.settings import Role
+from dropexp.study.paths import make_portable
 
-OFF_VALUES: frozendict[Role, dict[str, Any]] = frozendict(
-    {
-        Role.READER: {"dataset": "cifar10", "label_column": None, "image_size": None},
-        Role.OPTIONAL: {
-            "test_size": 0,
-            "lr_decay": 1.0,
-            "dropout_epochs": None,
-            "mc_samples": 0,
-            "label_noise": 0.0,
-        },
-        Role.REGULARIZER: {
-            **dict.fromkeys(("keep_ratio", "input_keep_ratio", "weight_keep_ratio"), 1.0),
-            **dict.fromkeys(
-                ("l1", "l2", "weight_decay", "label_smoothing", "mixup", "input_noise"), 0.0
-            ),
-            **{
-                "max_norm": None,
-                "normalization": "none",
-                "flip": False,
-                "shift": 0,
-                "patience": None,
-            },
-        },
-    }
-)
-VARIANT_DEFAULTS = frozendict(momentum=0.9, dropout_noise="bernoulli", dropout_scaling="inverted")
+Content = dict[str, Any]
 
-
-class Format1(BaseModel):
-    """Declares only the fields that the migration reads; the current schema checks the rest."""
-
-    model_config = ConfigDict(extra="allow", defer_build=True)
-
-
-class Format1Settings(Format1):
-    hidden: list[int]
-    optimizer: str
-    epochs: int
-    keep_ratio: float | list[float]
-    input_keep_ratio: float
-    dropout_noise: str
-
-
-class Format1Condition(Format1):
-    settings: dict[str, Any]
-
-
-class Format1Point(Format1):
-    candidates: list[str]
-
-
-class Format1Study(Format1Condition):
-    conditions: dict[str, Format1Condition]
-    points: list[Format1Point]
-    seeds: list[int]
-    tuned: list[str]
-
-
-def find_inactive(values: dict[str, Any]) -> list[str]:
-    settings = Format1Settings.model_validate(values)
-    ratios = settings.keep_ratio if isinstance(settings.keep_ratio, list) else [settings.keep_ratio]
-    has_dropout = min([settings.input_keep_ratio, *(ratios if settings.hidden else ())]) < 1
-    applies = {
-        "momentum": settings.optimizer == "sgd",
-        "lr_decay": settings.epochs != 1,
-        "dropout_scaling": has_dropout and settings.dropout_noise == "bernoulli",
-        **dict.fromkeys(("dropout_noise", "dropout_epochs", "mc_samples"), has_dropout),
+UNCHECKED_FORMATS = (1,)  # their JSON files have no checksum
+FORMAT_1_DEFAULTS: dict[str, Content] = {
+    "reader": {"dataset": "cifar10", "label_column": None, "image_size": None},
+    "optional": {
+        "test_size": 0,
+        "lr_decay": 1.0,
+        "dropout_epochs": None,
+        "mc_samples": 0,
+        "label_noise": 0.0,
+    },
+    "regularizer": {
+        **dict.fromkeys(("keep_ratio", "input_keep_ratio", "weight_keep_ratio"), 1.0),
         **dict.fromkeys(
-            ("keep_ratio", "weight_keep_ratio", "normalization"), bool(settings.hidden)
+            ("l1", "l2", "weight_decay", "label_smoothing", "mixup", "input_noise"), 0.0
         ),
+        **{"max_norm": None, "normalization": "none", "flip": False, "shift": 0, "patience": None},
+    },
+    "core": {"momentum": 0.9, "dropout_noise": "bernoulli", "dropout_scaling": "inverted"},
+}
+
+
+def find_inactive_settings(settings: Content) -> list[str]:
+    hidden_ratios = np.ravel(settings["keep_ratio"]).tolist() if settings["hidden"] else []
+    has_dropout = min([settings["input_keep_ratio"], *hidden_ratios]) < 1
+    applies = {
+        "momentum": settings["optimizer"] == "sgd",
+        "lr_decay": settings["epochs"] != 1,
+        "dropout_scaling": has_dropout and settings["dropout_noise"] == "bernoulli",
+        **dict.fromkeys(("dropout_noise", "dropout_epochs", "mc_samples"), has_dropout),
+        **dict.fromkeys(("keep_ratio", "weight_keep_ratio", "normalization"), settings["hidden"]),
     }
     return [name for name in applies if not applies[name]]
 
 
-def create_declaration(name: str) -> dict[str, Any]:
-    for role, defaults in OFF_VALUES.items():
-        if name in defaults:
-            return {"default": defaults[name], "role": role, "is_variant": False}
-    is_variant = name in VARIANT_DEFAULTS
-    return {"default": VARIANT_DEFAULTS.get(name), "role": Role.CORE, "is_variant": is_variant}
-
-
-def migrate_run(content: dict[str, Any]) -> dict[str, Any]:
-    return content | {"inactive": find_inactive(Format1Condition.model_validate(content).settings)}
-
-
-def migrate_study(content: dict[str, Any]) -> dict[str, Any]:
-    study = Format1Study.model_validate(content)
-    early_stopped = {
-        id_
-        for id_, each in study.conditions.items()
-        if (study.settings | each.settings).get("patience")
+def migrate_study_from_1(study: Content, overrides: Content) -> Content:
+    """Format 1 kept its `overrides` only in the origin."""
+    for each in study["conditions"].values():
+        each["inactive"] = find_inactive_settings(study["settings"] | each["settings"])
+    for point in study["points"]:
+        is_tuned = len(point["candidates"]) > 1
+        settings = study["settings"] | study["conditions"][point["candidates"][0]]["settings"]
+        point["is_selected"] = is_tuned or bool(settings["patience"])
+        point["tuned"] = dict.fromkeys(study["tuned"] if is_tuned else (), (True, True))
+    declared = {
+        name: {"default": default, "role": role, "is_variant": role == "core"}
+        for role, defaults in FORMAT_1_DEFAULTS.items()
+        for name, default in defaults.items()
     }
-    return content | {
-        "metric": "acc",
-        "stages": [len(study.seeds)],
-        "tune_seeds": study.seeds,
+    return {
+        **study,
+        "stages": [len(study["seeds"])],
+        "tune_seeds": study["seeds"],
         "breaks_ties": False,
-        "points": [
-            point.model_dump()
-            | {
-                "tuned": dict.fromkeys(
-                    study.tuned if len(point.candidates) > 1 else (), (True, True)
-                ),
-                "is_selected": len(point.candidates) > 1
-                or not early_stopped.isdisjoint(point.candidates),
-            }
-            for point in study.points
-        ],
-        "declarations": {name: create_declaration(name) for name in study.settings},
-        "conditions": {
-            id_: each.model_dump() | {"inactive": find_inactive(study.settings | each.settings)}
-            for id_, each in study.conditions.items()
+        "kind": "mlp",
+        "overrides": make_portable(overrides),
+        "declarations": {
+            n: declared.get(n, {"default": None, "role": "core"}) for n in study["settings"]
         },
     }
+
+
+def migrate_study_from_2(study: Content) -> Content:
+    kind, names = study["kind"], list(study["declarations"])
+    # The user's settings were declared after the last built-in one.
+    last_builtin = {"mlp": "patience", "trainer": "preprocess"}.get(kind)
+    builtin = names[: names.index(last_builtin) + 1] if last_builtin else []
+
+    def convert_candidate(id_: str) -> Content:
+        stored = study["conditions"][id_]
+        values = study["settings"] | stored["settings"]
+        settings = {name: values.pop(name) for name in builtin}
+        return {**stored, "id": id_, "settings": settings, "user_settings": values}
+
+    for point in study["points"]:
+        point["baseline_index"] = point["baseline"]
+        point["candidates"] = list(map(convert_candidate, point["candidates"]))
+    builtin_only = ("has_model", "has_builtin_metrics", "has_paired_streams")
+    capabilities = {"can_train": kind != "imported"} | dict.fromkeys(builtin_only, kind == "mlp")
+    return {
+        **study,
+        "conditions": study["points"],
+        "settings": {},
+        "capabilities": capabilities,
+        "is_metric_explicit": "metric" in study["config"],
+        "tie_breakers": ["val_loss"] if study["breaks_ties"] else [],
+    }
+
+
+def migrate_study(study: Content, overrides: Content) -> Content:
+    if study["format"] < 2:
+        study = migrate_study_from_1(study, overrides)
+    return migrate_study_from_2(study) if study["format"] < 3 else study
+
+
+def migrate_origin(origin: Content) -> Content:
+    """Formats 1 and 2 listed the paths of the inputs without their stored names."""
+    if "datasets" not in origin:
+        return origin
+    config, paths = origin["config"], {Path(each).name: each for each in origin["datasets"]}
+    directory = config and Path(config).parent
+    return {"config": config, "directory": directory, "overrides": origin["set"], "paths": paths}
+
+
+def migrate_run(run: Content, directory: Path) -> Content:
+    if run["format"] > 1:
+        return run
+    if run["status"] == "done":
+        verify_final_values(run["final"], directory)
+    return run | {"inactive": find_inactive_settings(run["settings"])}
+
+
+def verify_final_values(final: dict[str, float], directory: Path) -> None:
+    """Format 1 has no checksum of run.json, so compare its values with the checksummed files."""
+    history = np.genfromtxt(directory / "metrics.csv", delimiter=",", names=True, ndmin=1)
+    held_out, expected = np.load(directory / "held_out.npy"), Content()
+    for prefix in ("", "best_"):
+        [row] = history[history["epoch"] == final[f"{prefix}epoch"]]
+        names = ("train_acc", "val_acc", "gap", *(() if prefix else ("train_loss", "val_loss")))
+        expected |= {prefix + name: row[name] for name in names}
+    if len(test := held_out[held_out["test"]]):
+        accuracy, loss = test["correct"].mean(), test["loss"].mean(dtype=float)
+        gap = expected["train_acc"] - accuracy
+        expected |= {"test_acc": accuracy, "test_loss": loss, "test_gap": gap}
+    if not np.allclose([final[n] for n in expected], list(expected.values()), rtol=1e-5, atol=2e-6):
+        raise ValueError("the final values differ from the run's files")
 
 
 def migrate_held_out(records: Array) -> Array:
@@ -138,23 +151,6 @@ def migrate_held_out(records: Array) -> Array:
     return migrated
 
 
-def is_final_consistent(
-    final: dict[str, float], history: dict[str, Array], held_out: Array
-) -> bool:
-    """Format 1 has no checksum of run.json, so compare its values with the checksummed files."""
-    expected: dict[str, float] = {}
-    for prefix in ("", "best_"):
-        indices = np.flatnonzero(history["epoch"] == final.get(f"{prefix}epoch"))
-        if not len(indices):
-            return False
-        names = ("train_acc", "val_acc", "gap", *(() if prefix else ("train_loss", "val_loss")))
-        expected |= {prefix + name: history[name][indices[0]] for name in names}
-    if len(test := held_out[held_out["test"]]):
-        accuracy, loss = test["correct"].mean(), test["loss"].mean(dtype=float)
-        expected |= {
-            "test_acc": accuracy,
-            "test_loss": loss,
-            "test_gap": expected["train_acc"] - accuracy,
-        }
-    actual = [final.get(name, np.nan) for name in expected]
-    return np.allclose(actual, list(expected.values()), rtol=1e-5, atol=2e-6)
+def migrate_weights(arrays: dict[str, Array] | None) -> dict[str, Array] | None:
+    """Format 1 saved no encoder, so its weights cannot predict."""
+    return arrays if arrays and "input_layout" in arrays else None

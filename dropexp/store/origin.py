@@ -1,66 +1,61 @@
-"""Where a study's inputs are on this machine. It is stored beside the study, not in it."""
+"""The local paths of a study's inputs. They are stored outside of the study's directory."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
-from dropexp.backends.code.sources import split_reference
-from dropexp.core.files import write_atomically
-from dropexp.data.loading import resolve_dataset_path
+from dropexp.store.migrations import migrate_origin
 from dropexp.study.definition import Study
+from dropexp.study.paths import get_portable_name
 
 
-class Origin(BaseModel, defer_build=True, validate_by_name=True):
+class Origin(BaseModel, defer_build=True):
     config: Path | None = None
-    overrides: dict[str, Any] = Field({}, alias="set")
-    inputs: list[Path] = Field([], alias="datasets")
+    directory: Path | None = None  # that the stored relative paths start from
+    overrides: dict[str, Any] = {}
+    paths: dict[str, Path] = {}  # of the inputs outside of `directory`, by their stored names
+
+    def map_paths(self, function: Callable[[Path], Path]) -> Origin:
+        return Origin(
+            config=self.config and function(self.config),
+            directory=self.directory and function(self.directory),
+            overrides=self.overrides,
+            paths={name: function(path) for name, path in self.paths.items()},
+        )
 
 
-def write_origin(path: Path, study: Study, project: Path) -> None:
-    def make_relative(file: Path) -> Path:
-        """Return a path that a copy of the project resolves to its own file."""
-        file = file.resolve()
-        return file.relative_to(project) if file.is_relative_to(project) else file
-
+def create_origin(study: Study) -> Origin:
     document = study.document
-    datasets = {point.dataset for point in study.iterate_points() if point.dataset}
-    inputs = [resolve_dataset_path(each, document.directory) for each in datasets]
-    trainer, plugins = document.get_code_references()
-    code = (split_reference(each)[0] for each in [trainer or "", *plugins])
-    inputs += [
-        document.directory / Path(name).expanduser() for name in code if name.endswith(".py")
-    ]
-    origin = Origin(
-        config=document.path and make_relative(document.path),
-        set=document.overrides,
-        datasets=list(map(make_relative, inputs)),
+    names = {each.settings.dataset or "" for each in study.iterate_conditions()}
+    paths = {
+        get_portable_name(name): document.directory / Path(name).expanduser()
+        for name in (*names, *document.list_code_files())
+        if get_portable_name(name) != name
+    }
+    return Origin(
+        config=document.path,
+        directory=document.directory,
+        overrides=document.overrides,
+        paths=paths,
     )
-    write_atomically(path, serialize_origin(origin))
 
 
-def serialize_origin(origin: Origin) -> str:
-    return json.dumps(origin.model_dump(by_alias=True), default=str)
-
-
-def update_overrides(path: Path, overrides: Mapping[str, Any]) -> None:
-    """Add `overrides` to an existing origin."""
-    origin = read_origin(path, Path())
-    if origin.config:
-        origin.overrides |= overrides
-        write_atomically(path, serialize_origin(origin))
+def serialize_origin(origin: Origin, project: Path) -> str:
+    """Paths in `project` are relative, so that a copy of it resolves them to its own files."""
+    origin = origin.map_paths(Path.resolve)
+    relative = origin.map_paths(
+        lambda p: p.relative_to(project) if p.is_relative_to(project) else p
+    )
+    return json.dumps(relative.model_dump(), default=str)
 
 
 def read_origin(path: Path, project: Path) -> Origin:
-    """Return an empty origin if the file is missing or damaged, as in a copied project."""
+    """Return an empty origin if the file is missing or damaged, as in a cloned project."""
     try:
-        origin = Origin.model_validate(json.loads(path.read_bytes()))
-    except OSError, ValueError, RecursionError:
-        return Origin.model_validate({})
-    if "\0" in "".join(map(str, [origin.config, *origin.inputs])):
-        return Origin.model_validate({})
-    origin.config = origin.config and project / origin.config
-    origin.inputs = [project / each for each in origin.inputs]
-    return origin
+        origin = Origin.model_validate(migrate_origin(json.loads(path.read_bytes())))
+        return origin.map_paths(lambda each: (project / each).resolve())
+    except OSError, ValueError, KeyError, TypeError, RecursionError:
+        return Origin()

@@ -5,7 +5,7 @@ import os
 import shutil
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,14 @@ import numpy as np
 from dropexp.core.arrays import Array
 from dropexp.core.files import write_atomically
 from dropexp.core.records import EpochMetrics, RunResult, RunStatus
-from dropexp.store.migrations import is_final_consistent, migrate_held_out
-from dropexp.store.schemas import FORMAT, DamagedFileError, RunRecord, read_record, serialize_record
+from dropexp.store.migrations import migrate_held_out, migrate_weights
+from dropexp.store.schemas import (
+    MISSING_FILE_ERRORS,
+    DamagedFileError,
+    RunRecord,
+    read_record,
+    serialize_record,
+)
 from dropexp.store.tables import format_history, merge_columns, parse_history
 
 RECORD_FILE, HISTORY_FILE, HELD_OUT_FILE = "run.json", "metrics.csv", "held_out.npy"
@@ -33,7 +39,6 @@ class Run:
     columns: Sequence[str] = ()  # of its metrics.csv
     lines: Sequence[str] = ()
     provenance: str = ""  # software, commit and date, in one line
-    format: int = FORMAT
     streams: tuple[int | None, str] = (None, "")  # their checksum, and NumPy's version
     is_trial: bool = False  # evaluated only at its end, and not on the test set
 
@@ -46,7 +51,7 @@ class Run:
         return self.is_finished or self.status is RunStatus.OUTDATED
 
     def read_record(self) -> RunRecord:
-        return read_record(self.directory / RECORD_FILE, RunRecord)
+        return read_record(self.directory / RECORD_FILE)
 
     def list_files(self) -> list[str]:
         """Return the names of a finished run's files, with run.json last."""
@@ -75,72 +80,41 @@ class Run:
         return dict(np.load(io.BytesIO(content)))
 
     def read_model(self) -> dict[str, Array] | None:
-        """Return the weights if they include their encoder, which format 1 did not save."""
-        arrays = self.read_artifact("weights")
-        return arrays if arrays and "input_layout" in arrays else None
+        return migrate_weights(self.read_artifact("weights"))
 
 
 def format_provenance(record: RunRecord) -> str:
     parts = [f"{name} {version}" for name, version in record.software.items()]
     if git := record.git:
-        parts.append(f"git commit {git.commit[:12]}{' with changes' if git.dirty else ''}")
+        parts.append(f"git commit {git['commit'][:12]}{' with changes' if git['dirty'] else ''}")
     return f"{', '.join(parts)}, on {record.finished[:10]}"
 
 
 def read_run(directory: Path, seed: int) -> Run:
     try:
         return read_verified_run(directory, seed)
-    except (
-        DamagedFileError,
-        FileNotFoundError,
-        IsADirectoryError,
-        NotADirectoryError,
-        UnicodeDecodeError,
-    ):
+    except (DamagedFileError, ValueError, *MISSING_FILE_ERRORS):
         return Run(directory, seed, RunStatus.DAMAGED if directory.exists() else RunStatus.MISSING)
 
 
 def read_verified_run(directory: Path, seed: int) -> Run:
-    record = read_record(directory / RECORD_FILE, RunRecord)
+    record = read_record(directory / RECORD_FILE)
     if (record.condition, record.seed) != (directory.parent.name, seed):
         raise DamagedFileError(directory)  # copied from another condition or seed
     text = (directory / HISTORY_FILE).read_text("utf-8")  # git may have changed the line endings
     header, *lines = text.split("\n")
     columns, lines = header.split(",") if header else [], lines[:-1]  # the last may be partial
+    run = Run(directory, seed, record.status, {}, columns, lines, is_trial=record.is_trial)
     if not record.status.is_finished:
-        run = Run(
-            directory, seed, record.status, columns=columns, lines=lines, is_trial=record.is_trial
-        )
-        try:
-            run.get_history()  # it has no checksum yet
-        except ValueError as error:
-            raise DamagedFileError(directory) from error
+        run.get_history()  # it has no checksum yet, so verify that it parses
         return run
     files = {HISTORY_FILE: text.encode(), HELD_OUT_FILE: (directory / HELD_OUT_FILE).read_bytes()}
     if PROBES_FILE in record.checksums:  # weights are too large to verify on every read
         files[PROBES_FILE] = (directory / PROBES_FILE).read_bytes()
     if any(zlib.crc32(content) != record.checksums.get(name) for name, content in files.items()):
         raise DamagedFileError(directory)
-    provenance = format_provenance(record)
     streams = record.stream_checksum, record.software.get("NumPy", "")
-    run = Run(
-        directory,
-        seed,
-        record.status,
-        record.final,
-        columns,
-        lines,
-        provenance,
-        record.format,
-        streams,
-        record.is_trial,
-    )
-    needs_comparison = record.format == 1 and record.status is RunStatus.DONE
-    if needs_comparison and not is_final_consistent(
-        run.final, run.get_history(), run.read_held_out()
-    ):
-        raise DamagedFileError(directory)
-    return run
+    return replace(run, final=record.final, provenance=format_provenance(record), streams=streams)
 
 
 def list_seeds(condition_directory: Path) -> list[int]:

@@ -10,21 +10,13 @@ from typing import Any
 
 from dropexp.core.errors import InputError, suggest_name
 from dropexp.core.files import hold_lock, try_lock, write_atomically
-from dropexp.core.records import RunStatus, StudyKind
+from dropexp.core.records import RunStatus
 from dropexp.core.text import format_path
-from dropexp.store.origin import Origin, read_origin, update_overrides, write_origin
-from dropexp.store.plans import decode_plan, encode_plan
+from dropexp.store.origin import Origin, read_origin, serialize_origin
 from dropexp.store.runs import REPLACEMENT_SUFFIX, Run, list_seeds, promote_replacement, read_run
-from dropexp.store.schemas import (
-    DamagedFileError,
-    StudyRecord,
-    read_json,
-    read_record,
-    serialize_record,
-)
-from dropexp.study.definition import Study, parse_name, validate_name
+from dropexp.store.schemas import DamagedFileError, read_plan, serialize_plan
+from dropexp.study.definition import parse_name, validate_name
 from dropexp.study.document import load_document
-from dropexp.study.paths import make_portable
 from dropexp.study.plan import Plan
 
 STUDY_FILE = "study.json"
@@ -69,15 +61,12 @@ class StudyStore:
 
     def read_plan(self) -> Plan:
         try:
-            record = read_record(self.path / STUDY_FILE, StudyRecord)
+            return read_plan(self.path / STUDY_FILE, self.read_origin())
         except DamagedFileError:
             raise InputError(
                 f"{self.path / STUDY_FILE} is damaged. `dropexp run` on the study's config writes "
                 "it again and keeps the runs."
             ) from None
-        if record.format == 1:  # it kept the overrides only in the origin
-            record.overrides = make_portable(self.read_origin().overrides)
-        return decode_plan(record)
 
     def get_revision(self) -> list[object]:
         """Return a value that changes whenever `run` starts or ends."""
@@ -102,16 +91,15 @@ class StudyStore:
         for path in (*map(self.get_figure_path, FIGURE_KINDS), self.report_path):
             path.unlink(missing_ok=True)
 
-    def check_writable(self, kind: StudyKind | None = None) -> None:
-        """Reject a directory that holds a newer format or files that are not a study."""
+    def check_writable(self, can_train: bool = True) -> None:
+        """Reject a newer format, runs of the other kind, and files that are not a study."""
         with suppress(DamagedFileError):
-            is_imported = read_json(self.path / STUDY_FILE).get("kind") == StudyKind.IMPORTED
-            if kind and is_imported != (kind is StudyKind.IMPORTED):
-                raise InputError(
-                    f"{format_path(self.path)} holds {'imported' if is_imported else 'trained'} "
-                    f"runs, which this would replace. Choose another name."
-                )
-            return
+            if read_plan(self.path / STUDY_FILE, Origin()).capabilities.can_train == can_train:
+                return
+            raise InputError(
+                f"{format_path(self.path)} holds {'imported' if can_train else 'trained'} runs, "
+                "which this would replace. Choose another name."
+            )
         if any(self.path.glob("[!.]*")) and not any(self.path.glob("runs/*/seed-*")):
             raise InputError(
                 f"{self.path} holds files that are not a dropexp study. Move them, or choose "
@@ -119,9 +107,9 @@ class StudyStore:
             )
 
     def write_plan(self, plan: Plan) -> None:
-        """Make `plan` the one that the tables show. The caller holds the lock."""
+        """Write `plan` to study.json. The caller holds the lock."""
         self.path.mkdir(parents=True, exist_ok=True)
-        path, content = self.path / STUDY_FILE, serialize_record(encode_plan(plan)).encode()
+        path, content = self.path / STUDY_FILE, serialize_plan(plan).encode()
         if not path.is_file() or path.read_bytes() != content:
             self.remove_figures()
         write_atomically(path, content)
@@ -131,11 +119,14 @@ class StudyStore:
             if seed.isdecimal() and read_run(directory, int(seed)).is_finished:
                 promote_replacement(directory)
 
-    def write_origin(self, study: Study) -> None:
-        write_origin(self.get_local_path("origin"), study, self.project)
+    def write_origin(self, origin: Origin) -> None:
+        write_atomically(self.get_local_path("origin"), serialize_origin(origin, self.project))
 
     def update_overrides(self, overrides: Mapping[str, Any]) -> None:
-        update_overrides(self.get_local_path("origin"), overrides)
+        if (origin := self.read_origin()).config:
+            self.write_origin(
+                origin.model_copy(update={"overrides": {**origin.overrides, **overrides}})
+            )
 
     def read_origin(self) -> Origin:
         return read_origin(self.get_local_path("origin"), self.project)
@@ -149,9 +140,9 @@ class StudyStore:
         @cache
         def read_planned_run(condition_id: str, seed: int) -> Run:
             run = self.read_run(condition_id, seed)
-            if run.format == 1 and run.final and f"val_{plan.metric}" not in run.final:
-                return Run(run.directory, seed, RunStatus.OUTDATED)
-            return run
+            lacks_metric = run.final and f"val_{plan.metric}" not in run.final
+            is_outdated = lacks_metric and plan.capabilities.has_builtin_metrics
+            return Run(run.directory, seed, RunStatus.OUTDATED) if is_outdated else run
 
         return read_planned_run
 

@@ -1,1 +1,1 @@
-"""From a YAML file to a checked plan of conditions."""
+"""Parsing a study file into a validated plan of conditions."""

@@ -1,46 +1,51 @@
-"""The choice of each sweep point's baseline."""
+"""The choice of each condition's baseline."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from itertools import batched
 from typing import Any
 
 from dropexp.core.errors import InputError
-from dropexp.core.settings import Role, Settings
+from dropexp.core.settings import Role
 from dropexp.core.text import format_settings
-from dropexp.study.definition import Study
+from dropexp.study.definition import RequestedCondition, Study
 from dropexp.study.paths import make_portable
 
-KeyFunction = Callable[[Settings], Hashable]  # equal for points that need the same runs
-Baselines = tuple[list[int], str]  # the index of each point's baseline, and the rule as a sentence
+Conditions = Sequence[RequestedCondition]
+KeyFunction = Callable[
+    [RequestedCondition], Hashable
+]  # equal for conditions that need the same runs
+Baselines = tuple[
+    list[int], str
+]  # the index of each condition's baseline, and the rule as a sentence
 FIRST_CONDITION_RULE = "Each condition is compared with the study's first."
 
 
-def choose_baselines(study: Study, points: list[Settings], get_key: KeyFunction) -> Baselines:
-    """Apply the first rule that leaves something to compare."""
+def choose_baselines(study: Study, conditions: Conditions, get_key: KeyFunction) -> Baselines:
+    """Apply the first rule that yields at least one comparison."""
     if len(study.methods) > 1 and (name := choose_baseline_method(study)):
-        return compare_with_method(study, name, points, get_key)
+        return compare_with_method(study, name, conditions, get_key)
     if study.baseline and isinstance(study.baseline, dict):
-        baselines, sentence = find_explicit(study, study.baseline, points, get_key)
-        if baselines != list(range(len(points))):
+        baselines, sentence = find_explicit_baselines(study, study.baseline, conditions, get_key)
+        if baselines != list(range(len(conditions))):
             return baselines, sentence
-    return choose_automatic(
-        study.schema.get_defaults(Role.REGULARIZER), list(study.tune), points, get_key
+    return choose_automatic_baselines(
+        study.schema.get_defaults(Role.REGULARIZER), list(study.tune), conditions, get_key
     )
 
 
-def choose_automatic(
-    off_values: dict[str, Any], tuned: list[str], points: list[Settings], get_key: KeyFunction
+def choose_automatic_baselines(
+    off_values: dict[str, Any], tuned: list[str], conditions: Conditions, get_key: KeyFunction
 ) -> Baselines:
-    baselines, sentence = find_unregularized(off_values, tuned, points, get_key)
-    if baselines != list(range(len(points))):
+    baselines, sentence = find_unregularized_baselines(off_values, tuned, conditions, get_key)
+    if baselines != list(range(len(conditions))):
         return baselines, sentence
-    return [0] * len(points), FIRST_CONDITION_RULE
+    return [0] * len(conditions), FIRST_CONDITION_RULE
 
 
 def choose_baseline_method(study: Study) -> str | None:
     """Return None if `baseline` names values of the sweep, which each method then compares with."""
-    baseline, defaults = study.baseline, study.schema.create_settings(study.settings)
+    baseline, defaults = study.baseline, (study.schema.defaults | study.settings).values
     if isinstance(baseline, str):
         return baseline
     if baseline and baseline.keys() <= {key for grid in study.grids for key in grid}:
@@ -49,10 +54,8 @@ def choose_baseline_method(study: Study) -> str | None:
     matches = [
         name
         for name, method in study.methods.items()
-        if all(
-            k not in method.tune and (defaults | method.settings)[k] == v
-            for k, v in requested.items()
-        )
+        if not requested.keys() & method.tune
+        if requested.items() <= (defaults | method.settings).items()
     ]
     if baseline and not matches:
         raise InputError(
@@ -63,26 +66,25 @@ def choose_baseline_method(study: Study) -> str | None:
 
 
 def compare_with_method(
-    study: Study, name: str, points: list[Settings], get_key: KeyFunction
+    study: Study, name: str, conditions: Conditions, get_key: KeyFunction
 ) -> Baselines:
-    indices = {get_key(point): i for i, point in enumerate(points)}
+    indices = {get_key(condition): i for i, condition in enumerate(conditions)}
     baselines: dict[int, int] = {}
-    for group in batched(study.iterate_points(), len(study.methods), strict=True):
-        by_method = {point.method: indices[get_key(point)] for point in group}
+    for group in batched(study.iterate_conditions(), len(study.methods), strict=True):
+        by_method = {c.method: indices[get_key(c)] for c in group}
         for index in by_method.values():
             baselines.setdefault(index, by_method[name])
-    return [
-        baselines[i] for i in range(len(points))
-    ], f"Each method is compared with the method {name}."
+    rule = f"Each method is compared with the method {name}."
+    return [baselines[i] for i in range(len(conditions))], rule
 
 
-def find_explicit(
-    study: Study, values: dict[str, Any], points: list[Settings], get_key: KeyFunction
+def find_explicit_baselines(
+    study: Study, values: dict[str, Any], conditions: Conditions, get_key: KeyFunction
 ) -> Baselines:
-    indices = {get_key(point): i for i, point in enumerate(points)}
-    found = [indices.get(get_key(point | values)) for point in points]
+    indices = {get_key(condition): i for i, condition in enumerate(conditions)}
+    found = [indices.get(get_key(c | values)) for c in conditions]
     first = next((i for i, baseline in enumerate(found) if baseline == i), None)
-    description = format_settings(make_portable(values))
+    description = format_settings(make_portable(values, study.schema.user))
     if first is None:
         raise InputError(
             f"{study.get_location('baseline')}: no condition has {description}, so it cannot be "
@@ -96,12 +98,12 @@ def find_explicit(
     return [first if baseline is None else baseline for baseline in found], f"{sentence}."
 
 
-def find_unregularized(
-    off_values: dict[str, Any], tuned: list[str], points: list[Settings], get_key: KeyFunction
+def find_unregularized_baselines(
+    off_values: dict[str, Any], tuned: list[str], conditions: Conditions, get_key: KeyFunction
 ) -> Baselines:
-    indices = {get_key(point): i for i, point in enumerate(points)}
-    keys = [get_key(point | off_values) for point in points]
-    groups = defaultdict(list)  # of points that differ only in regularizers
+    indices = {get_key(condition): i for i, condition in enumerate(conditions)}
+    keys = [get_key(c | off_values) for c in conditions]
+    groups = defaultdict(list)  # of conditions that differ only in regularizers
     for i, key in enumerate(keys):
         groups[key].append(i)
     fallbacks = {key: group[0] if len(group) > 1 else 0 for key, group in groups.items()}

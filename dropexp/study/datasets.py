@@ -23,10 +23,9 @@ class StudyData:
 
     def __init__(self, study: Study) -> None:
         self.study = study
-        self.reader_names = list(study.schema.get_defaults(Role.READER))
-        self.readers = {
-            self.get_key(point): point for point in study.iterate_points() if point.dataset
-        }
+        self.reader_names = [n for n, s in study.schema.builtin.items() if s.role is Role.READER]
+        requested = (c.settings for c in study.iterate_conditions())
+        self.readers = {self.get_key(each): each for each in requested if each.dataset}
         paths = {settings.dataset for settings in self.readers.values()}
         if len(set(map(get_portable_name, paths))) < len(paths):
             raise InputError(
@@ -48,7 +47,7 @@ class StudyData:
             else:
                 self.loaded[key] = load_dataset(settings, document.directory)
 
-    def download_missing(self) -> None:
+    def download_missing_datasets(self) -> None:
         self.load_datasets([key for key in self.readers if key not in self.loaded])
 
     def get_info(self, key: ReaderKey) -> DataInfo:

@@ -10,7 +10,8 @@ from typing import Any
 
 from dropexp.core.errors import InputError, suggest_name
 from dropexp.core.metrics import DECIDING_METRICS, METRIC_ALIASES, METRICS
-from dropexp.core.settings import STUDY_KEYS, Schema, Settings
+from dropexp.core.records import Capabilities
+from dropexp.core.settings import STUDY_KEYS, Hyperparameters, Schema
 from dropexp.study.document import Document
 from dropexp.study.expectations import Expectation, parse_expectations
 from dropexp.study.grids import Grid, Space, count_trials, expand_grid, parse_grid, space_to_config
@@ -36,6 +37,13 @@ MAX_RUNS = 100_000
 
 
 @dataclass(frozen=True)
+class RequestedCondition(Hyperparameters):
+    """A condition before its settings are tuned and resolved against the data."""
+
+    method: str = ""
+
+
+@dataclass(frozen=True)
 class Study:
     name: str
     document: Document
@@ -57,18 +65,17 @@ class Study:
         return self.locations.get(key, self.document.source_name)
 
     def get_space(self, method_name: str) -> Space:
-        """Return what a method tunes. Its own settings take precedence over the shared space."""
+        """Return the search space of a method. Its own settings override the shared space."""
         method = self.methods.get(method_name, Method({}, {}))
         return {k: v for k, v in self.tune.items() if k not in method.settings} | method.tune
 
-    def iterate_points(self) -> Iterator[Settings]:
-        """Yield every point of the sweep for each method, before tuning. It names its `method`."""
-        fixed = self.schema.create_settings(self.settings)
-        methods = self.methods or {"": Method({}, {})}
+    def iterate_conditions(self) -> Iterator[RequestedCondition]:
+        """Yield each combination of swept values, for each method."""
+        fixed = self.schema.defaults | self.settings
         for values in (values for grid in self.grids for values in expand_grid(grid)):
-            yield from (
-                fixed | values | m.settings | {"method": name} for name, m in methods.items()
-            )
+            for name, method in (self.methods or {"": Method({}, {})}).items():
+                condition = RequestedCondition(fixed.settings, fixed.user_settings, name)
+                yield condition | (values | method.settings)
 
     def count_runs(self) -> int:
         """Return an upper bound, without expanding anything."""
@@ -99,19 +106,24 @@ class Study:
             else self.tune_seeds,
             "baseline": self.baseline,
         }
-        return dict(
-            make_portable(self.settings | {key: part for key, part in parts.items() if part})
-        )
+        config = self.settings | {key: part for key, part in parts.items() if part}
+        return dict(make_portable(config, self.schema.user))
 
 
-def parse_study(document: Document, schema: Schema) -> Study:
+def parse_study(document: Document, schema: Schema, capabilities: Capabilities) -> Study:
     root = document.root
-    allows_custom = bool(root.get("trainer"))  # it may log any metric
+    allows_custom = not capabilities.has_builtin_metrics  # its runs may log any metric
     known_keys = (*schema, *STUDY_KEYS)
     for key in root.aliased_keys.difference(known_keys):  # it only holds an anchor
         root.pop(key, None)
     check_keys(root, known_keys)
     locations = dict.fromkeys(STUDY_KEYS, document.source_name) | root.locations
+    settings = {
+        key: parse_fixed_setting(schema, key, value, root.locations[key])
+        for key, value in root.items()
+        if key in schema
+    }
+    root = root.omit_keys(settings)  # a user's setting hides a study key
     sweep = root.get("sweep", Section())
     grids = [
         parse_grid(g, schema, locations)
@@ -124,24 +136,22 @@ def parse_study(document: Document, schema: Schema) -> Study:
         name=parse_name(document),
         document=document,
         schema=schema,
-        settings={
-            key: parse_fixed_setting(schema, key, value, root.locations[key])
-            for key, value in root.items()
-            if key in schema
-        },
+        settings=settings,
         seeds=parse_seeds(root.get("seeds", DEFAULT_SEED_COUNT), locations["seeds"]),
         metric=parse_metric(root.get("metric"), locations["metric"], allows_custom),
-        min_effect=parse_positive(root, "min_effect", float, "a number above 0, such as 0.01"),
+        min_effect=parse_positive_number(
+            root, "min_effect", float, "a number above 0, such as 0.01"
+        ),
         grids=grids,
         methods=methods,
         tune=parse_tune(root.get("tune"), schema, swept, locations),
-        trial_count=parse_positive(root, "trials", int, "a number of candidates, 1 or more"),
+        trial_count=parse_positive_number(root, "trials", int, "a number of candidates, 1 or more"),
         tune_seeds=None
         if tune_seeds is None
         else parse_seed_values(tune_seeds, "tune_seeds", locations["tune_seeds"]),
         baseline=parse_baseline(root.get("baseline"), schema, methods, locations["baseline"]),
         expect=[
-            replace(line, where=make_portable(line.where))
+            replace(line, where=make_portable(line.where, schema.user))
             for line in parse_expectations(
                 schema, root.get("expect"), locations["expect"], allows_custom
             )
@@ -181,7 +191,7 @@ def parse_metric(raw_value: Any, location: str, allows_custom: bool) -> str | No
     return name and str(name)
 
 
-def parse_positive[N: (int, float)](
+def parse_positive_number[N: (int, float)](
     root: Section, key: str, number_type: type[N], allowed: str
 ) -> N | None:
     if (value := parse_scalar(root.get(key))) is None:

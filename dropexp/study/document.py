@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from dropexp.backends.code.sources import compute_file_digests
+from dropexp.backends.code.sources import compute_file_digests, list_code_files
 from dropexp.core.errors import InputError
 from dropexp.data.loading import find_dataset_name
 from dropexp.study.yaml_loader import Section, convert_python, normalize_key, parse_yaml, read_yaml
@@ -23,7 +23,7 @@ class Document:
     root: Section
     path: Path | None  # None for a dict
     overrides: dict[str, Any]
-    directory: Path  # what relative paths start from
+    directory: Path  # the base of relative paths
     memory_datasets: dict[str, Any]  # DataFrames and dicts of arrays, by their name in `root`
     code_objects: dict[str, Any] = field(default_factory=dict)  # functions and classes, likewise
 
@@ -45,6 +45,9 @@ class Document:
                 f"{self.get_location('plugins')}: plugins takes a list of files or modules."
             )
         return trainer, list(dict.fromkeys(plugins))
+
+    def list_code_files(self) -> list[str]:
+        return list_code_files(*self.get_code_references())
 
     def compute_code_digests(self) -> list[str]:
         trainer, plugins = self.get_code_references()

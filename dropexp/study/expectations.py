@@ -1,11 +1,13 @@
 """The lines of a study's `expect:` list."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
 
 from dropexp.core.errors import InputError, suggest_name
 from dropexp.core.metrics import SPLIT_NAMES, Unit, list_columns, parse_column
-from dropexp.core.settings import Schema
+from dropexp.core.settings import Schema, freeze_value
 from dropexp.study.values import build_value_error, check_keys, parse_scalar, parse_where
 from dropexp.study.yaml_loader import Section
 
@@ -13,11 +15,12 @@ BEST_COLUMNS = ("best_epoch", "best_train_acc", "best_val_acc", "best_gap")
 COLUMNS = tuple(column for split in SPLIT_NAMES for column in list_columns(split))
 TESTS = ("is", "at_least", "at_most")
 EXAMPLE = "a list of lines such as `- {where: {keep_ratio: 0.25}, metric: gap, is: lower}`"
+Values = Annotated[dict[str, Any], AfterValidator(freeze_value)]  # by setting
 
 
 @dataclass(frozen=True)
 class Expectation:
-    where: dict[str, Any]
+    where: Values
     metric: str
     test: str  # one of TESTS
     target: Any  # "lower" or "higher" for `is`, else a number

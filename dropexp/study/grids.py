@@ -84,12 +84,8 @@ def parse_range(section: Section, name: str, schema: Schema, location: str) -> R
     ]
     bounds = [each[0] if isinstance(each, tuple) and len(each) == 1 else each for each in bounds]
     are_numbers = len(bounds) == 2 and all(type(each) in (int, float) for each in bounds)
-    if not (
-        are_numbers
-        and type(is_log) is bool
-        and bounds[0] < bounds[1]
-        and (bounds[0] > 0 or not is_log)
-    ):
+    is_ordered = are_numbers and bounds[0] < bounds[1]
+    if not (is_ordered and type(is_log) is bool and (bounds[0] > 0 or not is_log)):
         allowed = "a list, or {min: A, max: B} with A below B; with `log: true`, A is above 0"
         raise build_value_error(location, f"tune.{name}", section, allowed)
     convert = (

@@ -28,7 +28,8 @@ def parse_tune(
 ) -> Space:
     space = parse_space(section or Section(), "tune", schema, locations)
     for key in space:
-        changes_data = key in NOT_TUNABLE or schema[key].role is Role.READER
+        is_builtin = key not in schema.user
+        changes_data = is_builtin and (key in NOT_TUNABLE or schema[key].role is Role.READER)
         if changes_data or key in swept:
             reason = "it changes the examples" if changes_data else "it is also swept"
             raise InputError(

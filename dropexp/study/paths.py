@@ -1,6 +1,6 @@
 """Removing this machine's directories from what is stored with a study."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +17,18 @@ def get_portable_name(name: str) -> str:
     return f"./{path.name}" if find_dataset_name(path.name) else path.name  # not the named set
 
 
-def map_paths(function: Callable[[str], str], value: Any, key: str = "") -> Any:
-    """Return `value` with `function` applied under the keys that hold paths, at any depth."""
+def map_paths(
+    function: Callable[[str], str], value: Any, user_names: Container[str], key: str = ""
+) -> Any:
+    """Return `value` with `function` applied under dropexp's keys that hold paths, at any depth."""
     if isinstance(value, Mapping):
-        return {name: map_paths(function, item, name) for name, item in value.items()}
+        return {name: map_paths(function, item, user_names, name) for name, item in value.items()}
     if isinstance(value, list):
-        return [map_paths(function, item, key) for item in value]
-    return function(value) if isinstance(value, str) and key.endswith(PATH_KEYS) else value
+        return [map_paths(function, item, user_names, key) for item in value]
+    name = key.rpartition(".")[2]  # of an override such as sweep.dataset
+    is_path = isinstance(value, str) and name in PATH_KEYS and name not in user_names
+    return function(value) if is_path else value
 
 
-def make_portable(value: Any) -> Any:
-    return map_paths(get_portable_name, value)
+def make_portable(value: Any, user_names: Container[str] = ()) -> Any:
+    return map_paths(get_portable_name, value, user_names)

@@ -1,45 +1,64 @@
-"""A study with every value resolved: what to train, and what to compare with what.
+"""A resolved study: its conditions, their candidates and their baselines.
 
-A plan is plain data. It is stored with the results, and is usable without the study's code.
+A plan is plain data. It is stored as study.json, so its field names are a file format.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Annotated, Any
 
-from dropexp.backends.code.sources import split_reference
-from dropexp.core.records import StudyKind
-from dropexp.core.settings import Role, Settings
+from annotated_types import Len
+from pydantic import (
+    AfterValidator,
+    NonNegativeInt,
+    PlainSerializer,
+    PlainValidator,
+    StringConstraints,
+)
+
+from dropexp.backends.code.sources import list_code_files
+from dropexp.core.records import Capabilities
+from dropexp.core.settings import Hyperparameters, Role, Settings, freeze_value
 from dropexp.core.text import format_settings
-from dropexp.study.expectations import Expectation
+from dropexp.study.expectations import Expectation, Values
 
 
-class Declaration(NamedTuple):
+def parse_settings(values: Any) -> Settings:
+    return Settings(freeze_value(dict(values)))
+
+
+@dataclass(frozen=True)
+class Declaration:
     """The storable part of a setting's declaration."""
 
-    default: Any
+    default: Annotated[Any, AfterValidator(freeze_value)]
     role: Role
     is_variant: bool = False  # it only modifies another setting, as dropout_noise does
 
 
 @dataclass(frozen=True)
-class Condition:
-    id: str
-    settings: Settings
+class Candidate(Hyperparameters):
+    """One value for every setting. A condition without `tune` has one candidate."""
+
+    settings: Annotated[
+        Settings, PlainValidator(parse_settings), PlainSerializer(lambda s: vars(s))
+    ]
+    user_settings: Values
+    id: Annotated[str, StringConstraints(pattern="^[0-9a-f]{16}$")]
     data_digest: str
-    inactive: frozenset[str] = frozenset()  # settings without effect, given the others
-    requested: dict[str, Any] = field(default_factory=dict)  # values before normalization
+    inactive: tuple[str, ...] = ()  # settings without effect, given the others
+    requested: Values = field(default_factory=dict)  # values before normalization
 
     def get_display_value(self, key: str) -> Any:
         """Return a setting's value for a table, or "" if it has no effect."""
-        return "" if key in self.inactive else self.settings[key]
+        return "" if key in self.inactive else self.values[key]
 
     def matches(self, where: Mapping[str, Any]) -> bool:
         def matches_value(key: str, value: Any) -> bool:
-            if key in self.inactive or key not in self.settings:
+            if key in self.inactive or key not in self.values:
                 return False
-            actual = self.settings[key]
+            actual = self.values[key]
             is_repeated = isinstance(value, tuple) and set(value) == {actual}  # for each layer
             return is_repeated or value in (actual, self.requested.get(key, actual))
 
@@ -47,11 +66,11 @@ class Condition:
 
 
 @dataclass(frozen=True)
-class Point:
-    """One point of the sweep, and one row of the summary."""
+class Condition:
+    """One combination of swept values and a method. It is one line of the summary."""
 
-    candidates: list[Condition]  # several if `tune` selects among them
-    baseline_index: int  # of the point that it is compared with
+    candidates: Annotated[list[Candidate], Len(1)]  # several if `tune` selects among them
+    baseline_index: NonNegativeInt  # of the condition that it is compared with
     is_selected: bool = False  # whether tuning or early stopping uses the validation set
     seeds: list[int] = field(default_factory=list)  # of imported runs, instead of the plan's
     method: str = ""
@@ -64,27 +83,37 @@ class Plan:
     name: str
     config: dict[str, Any]
     declarations: dict[str, Declaration]
-    seeds: list[int]
-    points: list[Point]
-    swept: list[str]  # the settings that differ between points
+    seeds: Annotated[list[int], Len(1)]
+    conditions: Annotated[list[Condition], Len(1)]
+    swept: list[str]  # the settings that differ between conditions
     tuned: list[str] = field(default_factory=list)
     method_keys: list[str] = field(default_factory=list)  # the settings that methods fix
     baseline_rule: str = ""  # a sentence for the report
     expect: list[Expectation] = field(default_factory=list)
     data_notes: list[str] = field(default_factory=list)
     metric: str = "acc"
+    is_metric_explicit: bool = False
     min_effect: float | None = None
     stages: list[int] = field(default_factory=list)  # seed counts; one unless seeds are sequential
     tune_seeds: list[int] = field(default_factory=list)
-    breaks_ties: bool = True  # by loss, in tuning
+    tie_breakers: tuple[str, ...] = ("val_loss",)  # of tuning candidates with equal scores
     overrides: dict[str, Any] = field(default_factory=dict)
-    kind: StudyKind = StudyKind.MLP
+    capabilities: Capabilities = field(default_factory=Capabilities)
     code_digests: list[str] = field(default_factory=list)  # of the files of user code
     config_directory: str = ""  # relative to the project, if it is inside
 
+    def __post_init__(self) -> None:
+        has_baselines = all(c.baseline_index < len(self.conditions) for c in self.conditions)
+        if not (has_baselines and set(self.varying) <= self.first_candidate.values.keys()):
+            raise ValueError("the plan refers to a missing baseline or setting")
+
+    @property
+    def first_candidate(self) -> Candidate:
+        return self.conditions[0].candidates[0]
+
     @cached_property
-    def conditions(self) -> dict[str, Condition]:
-        return {each.id: each for point in self.points for each in point.candidates}
+    def candidates(self) -> dict[str, Candidate]:
+        return {each.id: each for condition in self.conditions for each in condition.candidates}
 
     @property
     def varying(self) -> list[str]:
@@ -93,55 +122,51 @@ class Plan:
     def get_input_names(self) -> set[str]:
         """Return the stored paths of the files that the study reads."""
         config = self.config
-        code = [
-            split_reference(each or "")[0]
-            for each in (config.get("trainer"), *config.get("plugins", ()))
-        ]
-        datasets = {each.settings.get("dataset") for each in self.conditions.values()}
-        names = [config["imported_from"]] if self.kind is StudyKind.IMPORTED else datasets
-        return {*filter(None, names), *(name for name in code if name.endswith(".py"))}
+        datasets = {each.settings.get("dataset") for each in self.candidates.values()}
+        code = list_code_files(config.get("trainer"), config.get("plugins", ()))
+        return set(filter(None, [*datasets, *code, config.get("imported_from")]))
 
     def is_default(self, key: str, value: Any) -> bool:
         """Return whether `value` means "off", or the usual variant."""
-        default, role, is_variant = self.declarations[key]
-        return value == default and (is_variant or role in (Role.OPTIONAL, Role.REGULARIZER))
+        declared = self.declarations[key]
+        can_be_off = declared.is_variant or declared.role in (Role.OPTIONAL, Role.REGULARIZER)
+        return can_be_off and value == declared.default
 
     @cached_property
-    def point_by_id(self) -> dict[str, Point]:
-        return {each.id: point for point in reversed(self.points) for each in point.candidates}
+    def condition_by_id(self) -> dict[str, Condition]:
+        return {
+            each.id: condition
+            for condition in reversed(self.conditions)
+            for each in condition.candidates
+        }
 
-    def format_name(self, point: Point, condition: Condition, omitted: str = "") -> str:
-        """Name the method and the swept settings, but not the regularizers that are off."""
-        settings = condition.settings
-        keys = [key for key in self.swept if key not in condition.inactive and key != omitted]
+    def format_name(self, condition: Condition, candidate: Candidate, omitted: str = "") -> str:
+        """Return the method and the swept settings, without regularizers that are off."""
+        settings = candidate.values
+        keys = [key for key in self.swept if key not in candidate.inactive and key != omitted]
         regularizers = [k for k, each in self.declarations.items() if each.role is Role.REGULARIZER]
         enabled = [
             k
             for k in regularizers
-            if k not in condition.inactive and not self.is_default(k, settings[k])
+            if k not in candidate.inactive and not self.is_default(k, settings[k])
         ]
-        is_plain = not point.method and not enabled and any(key in regularizers for key in keys)
-        shown = [
-            key
-            for key in keys
-            if not (
-                self.is_default(key, settings[key]) and (key in regularizers or len(self.swept) > 2)
-            )
-        ]
-        if not (shown or is_plain or point.method):  # only the unswept regularizers are on
+        is_plain = not condition.method and not enabled and any(key in regularizers for key in keys)
+        optional = keys if len(self.swept) > 2 else regularizers  # omitted at their defaults
+        shown = [k for k in keys if not (k in optional and self.is_default(k, settings[k]))]
+        if not (shown or is_plain or condition.method):  # only the unswept regularizers are on
             shown = keys
         parts = (
-            point.method,
+            condition.method,
             format_settings({key: settings[key] for key in shown}),
             "no regularizer" * is_plain,
         )
         return ", ".join(filter(None, parts)) or self.name
 
-    def format_label(self, condition: Condition, point: Point | None = None) -> str:
+    def format_label(self, candidate: Candidate, condition: Condition | None = None) -> str:
         """Return the name with the tuned values."""
-        point = point or self.point_by_id[condition.id]
+        condition = condition or self.condition_by_id[candidate.id]
         tuned = {
-            key: condition.settings[key] for key in point.tuned if key not in condition.inactive
+            key: candidate.values[key] for key in condition.tuned if key not in candidate.inactive
         }
-        name = self.format_name(point, condition)
+        name = self.format_name(condition, candidate)
         return f"{name} ({format_settings(tuned)})" if tuned else name

@@ -1,24 +1,25 @@
-"""From a study and its data to a plan."""
+"""Resolving a study against its data into a plan."""
 
 import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from dropexp.backends.base import Backend
 from dropexp.core.errors import InputError, SettingConflictError
 from dropexp.core.metrics import Unit, get_metric
-from dropexp.core.settings import Settings
+from dropexp.core.settings import STUDY_KEYS, Hyperparameters
 from dropexp.core.system_resources import require_memory
 from dropexp.core.version import TRAINING_VERSION
 from dropexp.data.dataset import DataInfo
 from dropexp.study.baselines import choose_baselines
 from dropexp.study.datasets import ReaderKey, StudyData
-from dropexp.study.definition import Study
+from dropexp.study.definition import RequestedCondition, Study
 from dropexp.study.grids import draw_trials, find_open_ends
 from dropexp.study.paths import make_portable
-from dropexp.study.plan import Condition, Declaration, Plan, Point
+from dropexp.study.plan import Candidate, Condition, Declaration, Plan
 from dropexp.study.resolution import SizeResolver, get_data_identity
 from dropexp.study.seeds import resolve_tune_seeds
 from dropexp.study.values import build_value_error
@@ -26,10 +27,10 @@ from dropexp.study.values import build_value_error
 MAX_MAJORITY_FRACTION = 0.75
 
 
-class Candidate(NamedTuple):
-    """A resolved condition. It lacks an id, because its data may still have to be downloaded."""
+class ResolvedCandidate(NamedTuple):
+    """It has no id yet, because its data may still have to be downloaded."""
 
-    settings: Settings
+    params: Hyperparameters
     requested: dict[str, Any]
     reader_key: ReaderKey
     identity: str  # JSON of everything but the data that determines the computation
@@ -58,27 +59,29 @@ class Planner:
             for name in study.methods or [""]
             for space in [study.get_space(name)]
         }
-        points, by_dataset = list(study.iterate_points()), defaultdict(list)
-        for point in (point for point in points if point.dataset):
-            by_dataset[data.get_key(point)].append(point)
+        conditions, by_dataset = list(study.iterate_conditions()), defaultdict(list)
+        for settings in (each.settings for each in conditions if each.settings.dataset):
+            by_dataset[data.get_key(settings)].append(settings)
         self.metric = choose_metric(study, [data.get_info(key) for key in by_dataset])
         is_tuned = any(map(study.get_space, self.trials))
-        needs_test = is_tuned or any(map(backend.selects_on_validation, points))
-        self.cache: dict[tuple[Any, ...], list[Candidate]] = {}
-        distinct: dict[Any, Settings] = {}
+        needs_test = is_tuned or any(map(backend.selects_on_validation, conditions))
+        self.cache: dict[tuple[Any, ...], list[ResolvedCandidate]] = {}
+        distinct: dict[Any, RequestedCondition] = {}
         try:
             self.resolvers = {
                 key: SizeResolver(group, data.get_info(key), needs_test, is_tuned)
                 for key, group in by_dataset.items()
             }
-            for point in points:
-                distinct.setdefault(self.get_point_key(point), point)
-            self.points = list(distinct.values())
-            self.baselines, self.rule = choose_baselines(study, self.points, self.get_point_key)
+            for condition in conditions:
+                distinct.setdefault(self.get_condition_key(condition), condition)
+            self.conditions = list(distinct.values())
+            self.baselines, self.rule = choose_baselines(
+                study, self.conditions, self.get_condition_key
+            )
         except SettingConflictError as error:
             raise InputError(f"{study.get_location(error.key)}: {error}") from None
         self.memory_per_run = max(
-            c.memory_bytes for p in self.points for c in self.get_candidates(p)
+            c.memory_bytes for p in self.conditions for c in self.get_candidates(p)
         )
         require_memory(
             self.memory_per_run,
@@ -86,88 +89,85 @@ class Planner:
             "Reduce hidden, train_size or batch_size.",
         )
 
-    def resolve_candidate(self, requested: Settings) -> Candidate:
-        reader_key, backend = self.data.get_key(requested), self.backend
-        info = self.data.get_info(reader_key) if requested.dataset else None
-        settings = self.resolvers[reader_key].resolve_sizes(requested) if info else requested
-        settings = backend.resolve_settings(settings, info)
-        identity = self.study.schema.get_effective(settings) | backend.get_identity(settings)
-        identity |= get_data_identity(settings, info) if info else {}
-        if self.metric != "acc" and backend.selects_on_validation(settings):
+    def resolve_candidate(self, requested: Hyperparameters) -> ResolvedCandidate:
+        settings, backend = requested.settings, self.backend
+        reader_key = self.data.get_key(settings)
+        if info := self.data.get_info(reader_key) if settings.dataset else None:
+            settings = self.resolvers[reader_key].resolve_sizes(settings)
+        params = backend.resolve_settings(Hyperparameters(settings, requested.user_settings), info)
+        identity = backend.get_identity(params) | (
+            get_data_identity(settings, info) if info else {}
+        )
+        if self.metric != "acc" and backend.selects_on_validation(params):
             identity["metric"] = self.metric
-        for name in self.data.reader_names:
-            identity.pop(name, None)
-        return Candidate(
-            settings | make_portable({"dataset": settings.dataset}),
-            {key: value for key, value in requested.items() if value and value != settings[key]},
+        return ResolvedCandidate(
+            replace(
+                params, settings=params.settings | make_portable({"dataset": settings.dataset})
+            ),
+            {k: v for k, v in requested.values.items() if v and v != params.values[k]},
             reader_key,
-            json.dumps(identity, sort_keys=True),
-            backend.estimate_resources(settings, info).memory_bytes,
+            json.dumps(self.study.schema.get_identity(params, identity), sort_keys=True),
+            backend.estimate_resources(params, info).memory_bytes,
         )
 
-    def get_candidates(self, point: Settings) -> list[Candidate]:
-        key = tuple(point.values())
+    def get_candidates(self, condition: RequestedCondition) -> list[ResolvedCandidate]:
+        key, trials = (condition.method, *condition.values.values()), self.trials[condition.method]
         if key not in self.cache:
-            settings = Settings({name: point[name] for name in self.study.schema})
-            self.cache[key] = [
-                self.resolve_candidate(settings | each) for each in self.trials[point.method]
-            ]
+            self.cache[key] = [self.resolve_candidate(condition | each) for each in trials]
         return self.cache[key]
 
-    def get_point_key(self, point: Settings) -> tuple[str, ...]:
-        """Return a value that is equal for points of one method that need the same runs."""
-        reader_key = self.data.get_key(point)
-        if point.dataset and reader_key not in self.data.readers:
+    def get_condition_key(self, condition: RequestedCondition) -> tuple[str, ...]:
+        """Return a value that is equal for conditions of one method that need the same runs."""
+        reader_key = self.data.get_key(condition.settings)
+        if condition.settings.dataset and reader_key not in self.data.readers:
             return ()
-        identities = (candidate.identity for candidate in self.get_candidates(point))
-        return point.method, self.data.get_digest(reader_key), *identities
+        identities = (candidate.identity for candidate in self.get_candidates(condition))
+        return condition.method, self.data.get_digest(reader_key), *identities
 
-    def create_condition(self, candidate: Candidate) -> Condition:
-        digest = self.data.get_digest(candidate.reader_key)
-        text = f'[{TRAINING_VERSION}, "{digest}", {candidate.identity}]'
-        return Condition(
-            hashlib.sha256(text.encode()).hexdigest()[:16],
-            candidate.settings,
-            digest,
-            self.study.schema.get_inactive(candidate.settings),
-            candidate.requested,
+    def create_candidate(self, resolved: ResolvedCandidate) -> Candidate:
+        digest, params = self.data.get_digest(resolved.reader_key), resolved.params
+        text = f'[{TRAINING_VERSION}, "{digest}", {resolved.identity}]'
+        id_ = hashlib.sha256(text.encode()).hexdigest()[:16]
+        inactive = self.study.schema.get_inactive_names(params)
+        return Candidate(
+            params.settings, params.user_settings, id_, digest, inactive, resolved.requested
         )
 
-    def create_point(self, settings: Settings, baseline_index: int) -> Point:
-        conditions = map(self.create_condition, self.get_candidates(settings))
-        candidates = list({each.id: each for each in conditions}.values())
-        return Point(
+    def create_condition(self, requested: RequestedCondition, baseline_index: int) -> Condition:
+        created = map(self.create_candidate, self.get_candidates(requested))
+        candidates = list({each.id: each for each in created}.values())
+        return Condition(
             candidates,
             baseline_index,
-            is_selected=len(candidates) > 1
-            or self.backend.selects_on_validation(candidates[0].settings),
-            method=settings.method,
+            is_selected=len(candidates) > 1 or self.backend.selects_on_validation(candidates[0]),
+            method=requested.method,
             tuned={
                 key: find_open_ends(self.study.schema, key, values)
-                for key, values in self.study.get_space(settings.method).items()
+                for key, values in self.study.get_space(requested.method).items()
                 if len({each.get_display_value(key) for each in candidates}) > 1
             },
         )
 
     def build_plan(self) -> Plan:
         study, schema = self.study, self.study.schema
-        points = list(map(self.create_point, self.points, self.baselines, strict=True))
+        conditions = list(map(self.create_condition, self.conditions, self.baselines, strict=True))
 
         def is_varied(key: str) -> bool:
             return (
-                len({frozenset(c.get_display_value(key) for c in p.candidates) for p in points}) > 1
+                len({frozenset(c.get_display_value(key) for c in p.candidates) for p in conditions})
+                > 1
             )
 
-        variants = schema.get_inactive(schema.create_settings({}))
-        tuned = list(dict.fromkeys(key for point in points for key in point.tuned))
+        variants = schema.get_inactive_names(schema.defaults)
+        tuned = list(dict.fromkeys(key for condition in conditions for key in condition.tuned))
         of_methods = (
             key for method in study.methods.values() for key in (*method.settings, *method.tune)
         )
         return Plan(
             name=study.name,
-            kind=self.backend.kind,
+            capabilities=self.backend.capabilities,
             config=study.to_config(),
-            overrides=make_portable(study.document.overrides),
+            overrides=make_portable(study.document.overrides, schema.user),
             code_digests=study.document.compute_code_digests(),
             declarations={
                 name: Declaration(setting.default, setting.role, name in variants)
@@ -176,7 +176,7 @@ class Planner:
             seeds=list(study.seeds.values),
             stages=study.seeds.get_stages(),
             tune_seeds=resolve_tune_seeds(study.tune_seeds, study.seeds),
-            points=points,
+            conditions=conditions,
             swept=list(
                 filter(is_varied, dict.fromkeys(key for grid in study.grids for key in grid))
             ),
@@ -184,21 +184,23 @@ class Planner:
             tuned=tuned,
             baseline_rule=self.rule,
             metric=self.metric,
+            is_metric_explicit=bool(study.metric),
             min_effect=study.min_effect,
             expect=study.expect,
             data_notes=self.data.get_notes(),
         )
 
     def iterate_notes(self, plan: Plan) -> Iterator[str]:
-        """Yield what the user should know before training."""
+        """Yield the messages to log before training."""
         yield from plan.data_notes
         if not self.study.metric and self.metric == "auc":
             yield "One class has over 75% of the examples, so AUC decides; `metric` changes that."
-        for point in (point for point in self.points if point.dataset):
-            settings, _, key, *_ = self.get_candidates(point)[0]
-            is_implicit = not (
-                point.test_size or point.train_size or self.data.get_info(key).test_count
-            )
+        for name in self.study.schema.user.keys() & {*self.study.schema.builtin, *STUDY_KEYS}:
+            yield f"Your code declares {name}, so dropexp's own {name} keeps its default."
+        for condition in (each for each in self.conditions if each.settings.dataset):
+            resolved, requested = self.get_candidates(condition)[0], condition.settings
+            settings, info = resolved.params.settings, self.data.get_info(resolved.reader_key)
+            is_implicit = not (requested.test_size or requested.train_size or info.test_count)
             if is_implicit and settings.test_size:
                 yield (
                     f"{settings.dataset}: tuning and early stopping need a test set, which reduces "

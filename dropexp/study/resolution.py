@@ -14,17 +14,17 @@ MIN_SHARED_VAL_SIZE = 100  # a sweep may not shrink the default below this witho
 
 
 class SizeResolver:
-    """Resolves the sizes of all points on one data set together, so that they stay comparable.
+    """Resolves the sizes of all conditions on one data set together, so that they stay comparable.
 
     By default a fifth of the pool validates, another fifth tests if needed, and the rest trains.
     """
 
     def __init__(
-        self, points: Sequence[Settings], data: DataInfo, needs_test: bool, is_tuned: bool
+        self, requested: Sequence[Settings], data: DataInfo, needs_test: bool, is_tuned: bool
     ) -> None:
         self.data, self.needs_test = data, needs_test
         fifth = min(max(1, round(data.pool_size / 5)), MAX_DEFAULT_VAL_SIZE)
-        sizes = {max(1, min(fifth, self.count_available(point))) for point in points}
+        sizes = {max(1, min(fifth, self.count_available_examples(each))) for each in requested}
         self.default_size = min(sizes)
         if len(sizes) > 1 and self.default_size < min(fifth, MIN_SHARED_VAL_SIZE):
             raise SettingConflictError(
@@ -34,20 +34,20 @@ class SizeResolver:
                 "train_size, or set val_size.",
             )
         # Tuning must not see a test example of any run, so all runs need the same test set.
-        held_out = {(point.split, point.val_size, point.test_size) for point in points}
-        is_one_split = len(held_out) == 1 and points[0].split == "fixed"
+        held_out = {(each.split, each.val_size, each.test_size) for each in requested}
+        is_one_split = len(held_out) == 1 and requested[0].split == "fixed"
         self.needs_fixed_test = is_tuned and not data.test_count and not is_one_split
-        if self.needs_fixed_test and len({point.test_size for point in points}) > 1:
+        if self.needs_fixed_test and len({each.test_size for each in requested}) > 1:
             message = "test_size cannot be swept in a tuned study, whose runs share one test set."
             raise SettingConflictError("test_size", message)
 
-    def count_available(self, point: Settings) -> int:
+    def count_available_examples(self, settings: Settings) -> int:
         """Return how many examples remain for each held-out set whose size is unset."""
         data = self.data
-        sizes = [] if data.val_count else [point.val_size]
-        if not data.test_count and (self.needs_test or point.test_size):
-            sizes.append(point.test_size)
-        remaining = data.pool_size - point.train_size - sum(sizes)
+        sizes = [] if data.val_count else [settings.val_size]
+        if not data.test_count and (self.needs_test or settings.test_size):
+            sizes.append(settings.test_size)
+        remaining = data.pool_size - settings.train_size - sum(sizes)
         return int(remaining // sizes.count(0) if 0 in sizes else data.pool_size)
 
     def resolve_sizes(self, settings: Settings) -> Settings:
@@ -95,7 +95,7 @@ def check_sizes(settings: Settings, data: DataInfo, drawn: dict[str, int]) -> No
 
 
 def get_data_identity(settings: Settings, data: DataInfo) -> dict[str, Any]:
-    """Return what determines the inputs but is in neither the settings nor the data digest."""
+    """Return the identity fields of the inputs other than the settings and the data digest."""
     identity = {"splitter": "groups"} if data.group_count else {}
     if data.has_indicators and settings.preprocess == "standardize":
         identity["indicators"] = "unscaled"

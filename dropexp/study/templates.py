@@ -1,7 +1,5 @@
 """The study templates of `dropexp init`."""
 
-from importlib.resources import files
-from importlib.resources.abc import Traversable
 from pathlib import Path
 
 from dropexp.core.errors import InputError, suggest_name
@@ -9,9 +7,10 @@ from dropexp.core.errors import InputError, suggest_name
 DEFAULT_TEMPLATES = ("demo", "sweep")
 
 
-def list_templates() -> dict[str, Traversable]:
-    resources = sorted(files("dropexp").joinpath("templates").iterdir(), key=lambda r: r.name)
-    return {each.name.removesuffix(".yaml"): each for each in resources}
+def list_templates() -> dict[str, Path]:
+    package = Path(__file__).parents[1]  # a wheel has configs/ in it, and a checkout beside it
+    paths = [*package.glob("configs/*.yaml")] or package.parent.glob("configs/*.yaml")
+    return {path.stem: path for path in sorted(paths)}
 
 
 def write_template(name: str, directory: Path) -> tuple[Path, bool]:

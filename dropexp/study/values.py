@@ -165,5 +165,6 @@ def parse_fixed_setting(schema: Schema, key: str, raw_value: Any, location: str)
 
 def parse_where(schema: Schema, section: Any, key: str, location: str) -> dict[str, Any]:
     """Parse a selection of conditions: settings, and a `method`."""
-    with_method = Schema(schema, method=Setting("", "a method's name", Role.CORE, None, str, True))
+    method = Setting("", "a method's name", Role.CORE, None, str, True)
+    with_method = Schema({**schema.builtin, "method": method}, schema.user)
     return parse_settings(with_method, section, key, location)

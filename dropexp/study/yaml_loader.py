@@ -6,7 +6,7 @@ string, 010 an eight and a study named `no` false.
 
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,12 @@ class Section(dict[str, Any]):
 
     def set_item(self, key: str, value: Any, location: str) -> None:
         self[key], self.locations[key] = value, location
+
+    def omit_keys(self, keys: Container[str]) -> Section:
+        section = Section()
+        for key in (key for key in self if key not in keys):
+            section.set_item(key, self[key], self.locations[key])
+        return section
 
 
 def normalize_key(key: object) -> str:
@@ -111,10 +117,8 @@ class DocumentBuilder:
     def build_section(self, node: yaml.Node, depth: int) -> Section:
         section, merged = Section(), []
         for key_node, value_node in node.value:
-            location, value = (
-                self.get_location(key_node.start_mark),
-                self.build_value(value_node, depth + 1),
-            )
+            location = self.get_location(key_node.start_mark)
+            value = self.build_value(value_node, depth + 1)
             if not isinstance(key_node, yaml.ScalarNode):
                 raise InputError(f"{location}: a key must be a word. Remove its brackets.")
             key = normalize_key(key_node.value)

@@ -14,10 +14,11 @@ from dropexp.core.console import logger
 from dropexp.core.errors import InputError
 from dropexp.core.text import format_count, format_duration
 from dropexp.report.records import render_csv_tables
+from dropexp.runner.jobs import Job, RunOptions, find_jobs
 from dropexp.runner.pools import Pool, open_pool
 from dropexp.runner.provenance import get_git_state
 from dropexp.runner.scheduling import Scheduler
-from dropexp.runner.tasks import RunOptions, Task, find_tasks
+from dropexp.store.origin import create_origin
 from dropexp.store.restoration import restore_document
 from dropexp.store.studies import StudyStore
 from dropexp.study.datasets import StudyData
@@ -51,7 +52,7 @@ def parse_document(document: Document) -> tuple[Study, Backend]:
     except InputError as error:
         location = document.get_location("trainer" if trainer else "plugins")
         raise InputError(f"{location}: {str(error).removesuffix('.')}.") from error.__cause__
-    return parse_study(document, backend.schema), backend
+    return parse_study(document, backend.schema, backend.capabilities), backend
 
 
 def prepare_run(
@@ -69,10 +70,10 @@ def prepare_run(
         isinstance(config, str | os.PathLike)
         and (store := StudyStore(Path(config).expanduser().resolve())).exists()
     ):
-        return prepare_stored(store, overrides, download, **code), store
+        return prepare_stored_study(store, overrides, download, **code), store
     study, backend = parse_document(load_document(config, overrides).add_code(**code))
     store = StudyStore(results / study.name)
-    store.check_writable(backend.kind)
+    store.check_writable()
     store.check_owner(study.document.path)
     prepared = prepare_study(study, backend, download)
     directory = study.document.directory.resolve()
@@ -84,7 +85,7 @@ def prepare_run(
     ), store
 
 
-def prepare_stored(
+def prepare_stored_study(
     store: StudyStore,
     overrides: Mapping[str, Any] | None = None,
     download: bool = True,
@@ -95,7 +96,7 @@ def prepare_stored(
     prepared = prepare_study(
         *parse_document(restore_document(store, stored, overrides).add_code(**code)), download
     )
-    digests = {condition.data_digest for condition in stored.conditions.values()}
+    digests = {candidate.data_digest for candidate in stored.candidates.values()}
     if any(data.digest not in digests for data in prepared.data.loaded.values()):
         raise InputError(
             f"The data that was found for {stored.name} is not the data that it ran with. Add "
@@ -110,22 +111,16 @@ def prepare_study(study: Study, backend: Backend, download: bool = True) -> Prep
     data = StudyData(study)
     planner = Planner(study, data, backend)  # reports invalid conditions before any download
     if download:
-        data.download_missing()
+        data.download_missing_datasets()
     plan = planner.build_plan()
-    return PreparedStudy(
-        study,
-        backend,
-        data,
-        plan,
-        list(dict.fromkeys(planner.iterate_notes(plan))),
-        planner.memory_per_run,
-    )
+    notes = list(dict.fromkeys(planner.iterate_notes(plan)))
+    return PreparedStudy(study, backend, data, plan, notes, planner.memory_per_run)
 
 
 def execute_study(
     prepared: PreparedStudy, store: StudyStore, options: RunOptions
-) -> tuple[Summary, list[Task]]:
-    """Train the missing runs and write the tables. Return the summary and the failed tasks."""
+) -> tuple[Summary, list[Job]]:
+    """Train the missing runs and write the tables. Return the summary and the failed jobs."""
     plan = prepared.plan
     with store.hold_lock():
         existed = store.exists()
@@ -133,7 +128,7 @@ def execute_study(
         if prepared.is_restored:
             store.update_overrides(prepared.study.document.overrides)
         else:
-            store.write_origin(prepared.study)
+            store.write_origin(create_origin(prepared.study))
         summary, failed = train_required_runs(prepared, store, options, existed)
         store.write_tables(render_csv_tables(summary))
     return summary, failed
@@ -141,19 +136,17 @@ def execute_study(
 
 def train_required_runs(
     prepared: PreparedStudy, store: StudyStore, options: RunOptions, has_old_tables: bool
-) -> tuple[Summary, list[Task]]:
+) -> tuple[Summary, list[Job]]:
     """Train in rounds, as finished trials and stages determine which runs are required next."""
     plan, start_time = prepared.plan, time.monotonic()
-    read_run, attempted, failed = store.create_reader(plan), set[object](), list[Task]()
+    read_run, attempted, failed = store.create_reader(plan), set[object](), list[Job]()
     with ExitStack() as stack:
         pool = None
         while True:
             required = select_runs(plan, read_run).required_runs
-            tasks = [
-                task for task in find_tasks(plan, required, options) if task.key not in attempted
-            ]
-            done_count = len(required) - len(tasks) - len(failed)
-            if not tasks:
+            jobs = [job for job in find_jobs(plan, required, options) if job.key not in attempted]
+            done_count = len(required) - len(jobs) - len(failed)
+            if not jobs:
                 break
             if pool is None:
                 if has_old_tables:  # after an interruption, nothing may show the old results
@@ -162,8 +155,8 @@ def train_required_runs(
                 for note in prepared.notes:
                     logger.info(note)
                 pool = stack.enter_context(closing(prepared.open_pool(options)))
-            failed += train_tasks(prepared, pool, tasks, done_count)
-            attempted.update(task.key for task in tasks)
+            failed += execute_jobs(prepared, pool, jobs, done_count)
+            attempted.update(job.key for job in jobs)
             read_run = store.create_reader(plan)
     if attempted:
         store.remove_figures()  # also those drawn during training
@@ -176,21 +169,17 @@ def train_required_runs(
     return summarize_runs(plan, read_run), failed
 
 
-def train_tasks(
-    prepared: PreparedStudy, pool: Pool, tasks: list[Task], done_count: int = 0
-) -> list[Task]:
-    """Return the tasks that failed."""
+def execute_jobs(
+    prepared: PreparedStudy, pool: Pool, jobs: list[Job], done_count: int = 0
+) -> list[Job]:
+    """Return the jobs that failed."""
     infos = {each.digest: each.info for each in prepared.data.loaded.values()}
     costs = [
-        prepared.backend.estimate_resources(
-            task.spec.settings, infos.get(task.condition.data_digest)
-        ).cost
-        for task in tasks
+        prepared.backend.estimate_resources(job.spec, infos.get(job.candidate.data_digest)).cost
+        for job in jobs
     ]
-    runs, done = (
-        format_count(len(tasks), "run"),
-        f"; {done_count:,} done already" if done_count else "",
-    )
-    logger.info(f"{prepared.plan.name}: training {runs} on {pool.prepare_round(len(tasks))}{done}.")
+    runs = format_count(len(jobs), "run")
+    done = f"; {done_count:,} done already" if done_count else ""
+    logger.info(f"{prepared.plan.name}: training {runs} on {pool.prepare_round(len(jobs))}{done}.")
     git = get_git_state(prepared.study.document.directory)
-    return Scheduler(tasks, costs, pool, git).run_tasks()
+    return Scheduler(jobs, costs, pool, git).execute_jobs()

@@ -8,10 +8,9 @@ from typing import Any
 
 from dropexp.analysis.checks import Check, CheckStatus, check_expectations
 from dropexp.analysis.summary import Summary
-from dropexp.backends.function import create_data_schema
+from dropexp.backends.function import declare_data_settings
 from dropexp.backends.user_settings import declare_user_setting
 from dropexp.core.errors import InputError
-from dropexp.core.records import StudyKind
 from dropexp.core.settings import Schema
 from dropexp.mlp.backend import MlpBackend
 from dropexp.store.studies import StudyStore
@@ -23,13 +22,15 @@ from dropexp.study.plan import Plan
 
 def restore_schema(plan: Plan) -> Schema:
     """Return the study's schema from its stored declarations, without executing its code."""
-    schema = MlpBackend().schema if plan.kind is StudyKind.MLP else create_data_schema()
-    for name, declaration in plan.declarations.items():
-        if name not in schema or plan.kind is StudyKind.IMPORTED:
-            types = {type(each.settings[name]) for each in plan.conditions.values()}
-            annotation = types.pop() if types in ({str}, {bool}) else Any
-            schema[name] = declare_user_setting(declaration.default, annotation, declaration.role)
-    return schema
+    builtin, user = dict(MlpBackend().schema), {}
+    if not plan.first_candidate.settings.get("dataset"):
+        builtin |= declare_data_settings()
+    for name in plan.first_candidate.user_settings:
+        types = {type(each.values[name]) for each in plan.candidates.values()}
+        annotation = types.pop() if types in ({str}, {bool}) else Any
+        stored = plan.declarations[name]
+        user[name] = declare_user_setting(stored.default, annotation, stored.role)
+    return Schema(builtin, user)
 
 
 class CurrentConfig:
@@ -45,18 +46,16 @@ class CurrentConfig:
         if not self.path or not self.path.is_file():
             return None
         document = load_document(self.path, self.overrides)
-        if self.plan.kind is StudyKind.IMPORTED:  # its file only holds `name` and `expect`
-            document.root.set_item("trainer", "<imported>", "")
-        return parse_study(document, restore_schema(self.plan))
+        return parse_study(document, restore_schema(self.plan), self.plan.capabilities)
 
     @cached_property
     def change(self) -> str | None:
-        """What has changed since the study ran: "settings", "code", "data" or nothing."""
+        """The part that differs from the stored study: "settings", "code", "data" or None."""
         try:
             study = self.study
         except InputError:
             return "settings"
-        if study is None or self.plan.kind is StudyKind.IMPORTED:
+        if study is None or not self.plan.capabilities.can_train:
             return None
         current, stored = json.loads(json.dumps([study.to_config(), self.plan.config]))
         if current != stored:
@@ -64,7 +63,7 @@ class CurrentConfig:
         with suppress(InputError):  # absent code cannot be compared
             if study.document.compute_code_digests() != self.plan.code_digests:
                 return "code"
-        digests = {condition.data_digest for condition in self.plan.conditions.values()}
+        digests = {candidate.data_digest for candidate in self.plan.candidates.values()}
         return "data" if has_data_changed(study, digests) else None
 
     def check_summary(self, summary: Summary) -> list[Check]:

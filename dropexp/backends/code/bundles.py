@@ -105,7 +105,7 @@ def load_in_worker(bundles: Sequence[Bundle]) -> list[Any]:
 
 @contextmanager
 def import_temporarily(bundles: Sequence[Bundle]) -> Iterator[None]:
-    """Make the code importable in the user's own process, and restore that afterwards."""
+    """Install the importer of `bundles` in this process, and restore sys.modules on exit."""
     with _import_lock:
         replaced = (importer := create_importer(bundles)).install()
         try:

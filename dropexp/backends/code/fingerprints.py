@@ -72,13 +72,8 @@ class Fingerprinter:
             case FunctionType():
                 names = sorted(list_names(value.__code__) & value.__globals__.keys())
                 referenced = {name: value.__globals__[name] for name in names}
-                return [
-                    value.__code__,
-                    value.__defaults__,
-                    value.__kwdefaults__,
-                    value.__closure__,
-                    referenced,
-                ]
+                defaults = value.__defaults__, value.__kwdefaults__
+                return [value.__code__, *defaults, value.__closure__, referenced]
             case CodeType():
                 return [value.co_code, value.co_names, value.co_consts]
             case type():

@@ -46,6 +46,11 @@ def split_reference(reference: str) -> tuple[str, str]:
     return (module, attribute) if module and attribute.isidentifier() else (reference, "")
 
 
+def list_code_files(trainer: str | None, plugins: Iterable[str]) -> list[str]:
+    names = (split_reference(each)[0] for each in (trainer or "", *plugins))
+    return [name for name in names if name.endswith(".py")]
+
+
 def compute_file_digests(references: Iterable[str], directory: Path) -> list[str]:
     """Return a digest for each reference that names a file, without executing anything."""
     names = (split_reference(each)[0] for each in references if not each.startswith("<"))

@@ -3,18 +3,19 @@
 The csv module parses it, because pandas pads short rows and reports no line numbers.
 """
 
+import bz2
 import csv
+import gzip
 import lzma
-import tarfile
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import batched, chain, islice
 from pathlib import Path
+from typing import IO, Any, cast
 
 import numpy as np
-from pandas.io.common import get_handle
 
 from dropexp.core.console import track_progress
 from dropexp.core.errors import InputError
@@ -22,7 +23,7 @@ from dropexp.core.system_resources import require_memory
 from dropexp.data.readers.cells import Column
 from dropexp.data.readers.headers import (
     SAMPLE_ROW_COUNT,
-    count_filled,
+    count_filled_cells,
     find_header,
     get_table_width,
 )
@@ -30,7 +31,19 @@ from dropexp.data.readers.headers import (
 SEPARATORS = "\t;|, "  # the comma and the space last, as they also occur inside values
 MAX_CELL_LENGTH = 100_000_000
 CHUNK_CELL_COUNT = 500_000
-ARCHIVE_ERRORS = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
+ARCHIVE_ERRORS = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+
+
+def open_text(path: Path) -> IO[str]:
+    suffix = path.suffix.lower()
+    if ".tar" in path.suffixes:
+        raise ValueError("it is a tar archive")
+    if suffix == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            [name] = archive.namelist()
+            return zipfile.Path(archive, name).open(encoding="utf-8-sig", newline="")
+    opener: Any = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}.get(suffix, open)
+    return cast(IO[str], opener(path, "rt", encoding="utf-8-sig", newline=""))
 
 
 def choose_separator(lines: list[str]) -> str:
@@ -42,7 +55,9 @@ def choose_separator(lines: list[str]) -> str:
         if used_width < 2:
             return 0
         rows = [row for row in rows if any(row)]
-        fraction = sum(len(row) >= width - 1 and count_filled(row) > 1 for row in rows) / len(rows)
+        fraction = sum(len(row) >= width - 1 and count_filled_cells(row) > 1 for row in rows) / len(
+            rows
+        )
         return fraction / 100 if separator == " " else fraction
 
     return max(SEPARATORS, key=compute_score)
@@ -91,10 +106,10 @@ def iterate_tables(
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_LENGTH))
     source = str(path)
     try:
-        with get_handle(path, "r", encoding="utf-8-sig", compression="infer") as file:
-            head = list(islice(file.handle, SAMPLE_ROW_COUNT))
+        with open_text(path) as file:
+            head = list(islice(file, SAMPLE_ROW_COUNT))
             separator = choose_separator(head)
-            rows = iterate_rows(chain(head, file.handle), separator, source)
+            rows = iterate_rows(chain(head, file), separator, source)
             sample = list(islice(rows, SAMPLE_ROW_COUNT))
             stripped = [[cell.strip() for cell in row] for _, row in sample]
             header, first_index = find_header(stripped, source, has_header, names)

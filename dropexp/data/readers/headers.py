@@ -18,7 +18,7 @@ class Header(NamedTuple):
     first_data_index: int
 
 
-def count_filled(row: Sequence[str]) -> int:
+def count_filled_cells(row: Sequence[str]) -> int:
     return sum(map(bool, row))
 
 
@@ -72,8 +72,10 @@ def find_header(rows: Rows, source: str, has_header: bool | None, names: Collect
             "commas, semicolons or tabs between the columns."
         )
     # A title fills a cell or two. A header fills all, except perhaps the one above an index.
-    wide = [i for i, row in enumerate(rows) if len(row) >= width - 1 and count_filled(row) >= 2]
-    full = [i for i in wide if count_filled(rows[i]) >= used_width - 1] or wide or [0]
+    wide = [
+        i for i, row in enumerate(rows) if len(row) >= width - 1 and count_filled_cells(row) >= 2
+    ]
+    full = [i for i in wide if count_filled_cells(rows[i]) >= used_width - 1] or wide or [0]
     if has_header is False:
         first_index = next((i for i in wide if len(rows[i]) == width), 0)
         return Header([str(i + 1) for i in range(width)], first_index)

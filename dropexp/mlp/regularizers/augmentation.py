@@ -5,13 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from dropexp.core.arrays import Array
 from dropexp.core.errors import SettingConflictError
-from dropexp.core.settings import (
-    NON_NEGATIVE,
-    CountOrZero,
-    NonNegative,
-    Role,
-    declare_setting,
-)
+from dropexp.core.settings import NON_NEGATIVE, CountOrZero, NonNegative, Role, declare_setting
 from dropexp.core.settings import Settings as RunSettings
 from dropexp.data.dataset import DataInfo
 from dropexp.mlp.regularizers.base import Regularizer

@@ -5,12 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dropexp.core.arrays import Array, matmul
-from dropexp.core.settings import (
-    KEEP_RATIO,
-    Ratio,
-    Role,
-    declare_setting,
-)
+from dropexp.core.settings import KEEP_RATIO, Ratio, Role, declare_setting
 from dropexp.mlp.nn.layers import Affine
 from dropexp.mlp.nn.network import Block
 from dropexp.mlp.regularizers.base import Regularizer, has_hidden_layers

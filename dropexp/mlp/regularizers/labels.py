@@ -5,12 +5,7 @@ from typing import Annotated
 from annotated_types import Interval
 
 from dropexp.core.arrays import Array
-from dropexp.core.settings import (
-    FRACTION,
-    Fraction,
-    Role,
-    declare_setting,
-)
+from dropexp.core.settings import FRACTION, Fraction, Role, declare_setting
 from dropexp.mlp.regularizers.base import Regularizer
 
 

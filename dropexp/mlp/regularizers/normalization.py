@@ -7,10 +7,7 @@ import numpy as np
 
 from dropexp.core.arrays import Array
 from dropexp.core.errors import SettingConflictError
-from dropexp.core.settings import (
-    Role,
-    declare_setting,
-)
+from dropexp.core.settings import Role, declare_setting
 from dropexp.core.settings import Settings as RunSettings
 from dropexp.data.dataset import DataInfo
 from dropexp.mlp.nn.layers import Layer, Parameter

@@ -1,1 +1,1 @@
-"""Settings, splits and a seed in; a RunResult out. No files and no printing."""
+"""Training one run from its settings, splits and seed, without file or terminal I/O."""

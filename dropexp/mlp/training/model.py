@@ -17,6 +17,7 @@ from dropexp.mlp.nn.layers import Affine
 from dropexp.mlp.nn.losses import compute_cross_entropy_gradient, log_softmax, one_hot
 from dropexp.mlp.nn.network import Block, Network, apply_layers
 from dropexp.mlp.nn.optimizers import SGD, Adam, Optimizer, RMSprop
+from dropexp.mlp.regularizers import REGULARIZERS
 from dropexp.mlp.regularizers.base import Predictor, Regularizer
 from dropexp.mlp.training.schedules import compute_learning_rate
 
@@ -64,10 +65,10 @@ class Model:
         self.settings, self.class_count = spec.settings, splits.class_count
         self.class_weights = compute_class_weights(spec.settings, splits)
         self.streams = Streams(spec.seed)
-        self.regularizers = [
-            each(spec.settings, splits, self.streams, METRICS[spec.metric])
-            for each in regularizer_types
-        ]
+        self.regularizers = []
+        for cls in regularizer_types:
+            settings = spec.settings if cls in REGULARIZERS else Settings(spec.values)
+            self.regularizers.append(cls(settings, splits, self.streams, METRICS[spec.metric]))
         for regularizer in self.regularizers:
             regularizer.change_blocks(blocks)
         self.network = network = Network(blocks)

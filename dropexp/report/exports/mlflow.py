@@ -37,7 +37,7 @@ def get_tracking_uri(destination: str) -> str:
     return f"sqlite:///{path}"
 
 
-def list_exported(client: Any, experiment_id: str) -> dict[str, Any]:
+def list_exported_runs(client: Any, experiment_id: str) -> dict[str, Any]:
     pages = [client.search_runs([experiment_id])]
     while pages[-1].token:
         pages.append(client.search_runs([experiment_id], page_token=pages[-1].token))
@@ -45,10 +45,8 @@ def list_exported(client: Any, experiment_id: str) -> dict[str, Any]:
 
 
 def write_run(client: Any, experiment_id: str, run: ExportedRun, exported: dict[str, Any]) -> None:
-    key, digest = (
-        f"{run.condition_id}/{run.seed}",
-        hashlib.sha256(repr(run.points).encode()).hexdigest(),
-    )
+    key = f"{run.condition_id}/{run.seed}"
+    digest = hashlib.sha256(repr(run.points).encode()).hexdigest()
     if old := exported.get(key):
         if old.info.status == "FINISHED" and old.data.tags.get(DIGEST_TAG) == digest:
             return
@@ -71,7 +69,7 @@ def export_mlflow(summary: Summary, destination: str) -> str:
         client = MlflowClient(uri)
         experiment = client.get_experiment_by_name(name)
         experiment_id = experiment.experiment_id if experiment else client.create_experiment(name)
-        exported = list_exported(client, experiment_id)
+        exported = list_exported_runs(client, experiment_id)
         for run in iterate_exported_runs(summary):
             write_run(client, experiment_id, run, exported)
     except (MlflowException, SQLAlchemyError) as error:

@@ -18,12 +18,12 @@ class ExportedRun(NamedTuple):
 
 def iterate_exported_runs(summary: Summary) -> Iterator[ExportedRun]:
     for id_, runs in summary.runs.items():
-        condition = summary.plan.conditions[id_]
-        label = summary.plan.format_label(condition)
+        candidate = summary.plan.candidates[id_]
+        label = summary.plan.format_label(candidate)
         parameters = {
             key: value if isinstance(value, int | float | str) else format_value(value)
-            for key, value in condition.settings.items()
-            if key not in condition.inactive
+            for key, value in candidate.values.items()
+            if key not in candidate.inactive
         }
         for run in filter(lambda run: run.is_finished, runs):
             history = run.get_history()

@@ -33,7 +33,7 @@ FILE_FORMATS = ("png", "svg", "pdf")
 
 
 def has_history(summary: Summary) -> bool:
-    return any(run.lines for row in summary.rows for run in row.runs)
+    return any(run.lines for condition in summary.conditions for run in condition.runs)
 
 
 def draw_figure(
@@ -50,7 +50,7 @@ def draw_figure(
     try:
         return KINDS[kind](Canvas(summary, metric, width, has_title))
     except InputError:
-        if not all(0 < row.diverged_count == len(row.runs) for row in summary.rows):
+        if not all(0 < c.diverged_count == len(c.runs) for c in summary.conditions):
             raise
         raise InputError(
             "Every run diverged, so there is nothing to plot. Reduce learning_rate."
@@ -69,7 +69,7 @@ def render_page_images(summary: Summary, gap_png: bytes | None) -> dict[str, byt
             drawings["Loss by epoch: means over seeds, with bands between their quartiles"] = (
                 curves.draw_loss_overlay
             )
-    if any(row.differences for row in summary.rows):
+    if any(c.differences for c in summary.conditions):
         drawings[f"The deciding metric. {response.KEY.capitalize()}"] = response.draw_response
         drawings["Differences from the baseline, with 95% confidence intervals"] = (
             effects.draw_effects

@@ -1,4 +1,4 @@
-"""What all figures share: the rows to draw, their styles, and one section for each data set."""
+"""The shared state of a figure: conditions, styles, and one section for each data set."""
 
 import io
 import math
@@ -20,7 +20,7 @@ from dropexp.analysis.conditions import ConditionSummary
 from dropexp.analysis.summary import Summary
 from dropexp.core.errors import InputError, suggest_name
 from dropexp.core.metrics import METRIC_ALIASES, find_deciding_column, parse_column
-from dropexp.core.text import format_count
+from dropexp.core.text import format_count, format_value
 from dropexp.report.figures.style import (
     Style,
     create_distinct_styles,
@@ -33,7 +33,7 @@ MAX_CONDITIONS = 60
 DEFAULT_WIDTH, MIN_WIDTH, MAX_WIDTH = 9.0, 2.5, 30.0  # inches
 NARROW_WIDTH = 5  # inches; narrower figures get smaller text and more dots per inch
 
-Rows = list[ConditionSummary]
+Conditions = list[ConditionSummary]
 
 
 class Plot(Figure):
@@ -66,7 +66,7 @@ class Canvas:
             raise InputError(
                 f"width cannot be {width}. It takes inches, from {MIN_WIDTH} to {MAX_WIDTH:g}."
             )
-        self.summary, self.rows = summary, summary.rows[:MAX_CONDITIONS]
+        self.summary, self.conditions = summary, summary.conditions[:MAX_CONDITIONS]
         self.width, self.has_title = width or DEFAULT_WIDTH, has_title
         self.is_narrow = self.width < NARROW_WIDTH
         self.font_size = 7 if self.is_narrow else 9
@@ -77,7 +77,11 @@ class Canvas:
         name = METRIC_ALIASES.get(
             metric.lower(), metric if metric in self.summary.columns else metric.lower()
         )
-        available = [c for c in self.summary.columns if any(c in row.values for row in self.rows)]
+        available = [
+            c
+            for c in self.summary.columns
+            if any(c in condition.values for condition in self.conditions)
+        ]
         if column := find_deciding_column(
             name, True, available, (self.summary.held_out, "val", "train")
         ):
@@ -87,7 +91,7 @@ class Canvas:
         raise InputError(f"No finished run has the metric {metric}. {suggest_name(metric, names)}")
 
     def require_finished_run(self) -> None:
-        if not any(row.done for row in self.rows):
+        if not any(c.done for c in self.conditions):
             raise InputError(
                 f"This plot needs final values, and {self.summary.plan.name} has no finished run "
                 "yet. Run it first."
@@ -98,10 +102,10 @@ class Canvas:
         """The columns that are recorded by epoch. A done run's single value is only a final one."""
         columns = (
             column
-            for row in self.rows
-            for history in row.histories
+            for condition in self.conditions
+            for history in condition.histories
             for column, values in history.items()
-            if np.isfinite(values).sum() >= (2 if row.done else 1)
+            if np.isfinite(values).sum() >= (2 if condition.done else 1)
         )
         return list(dict.fromkeys(columns))
 
@@ -121,40 +125,44 @@ class Canvas:
         return bool(self.get_curve_columns(self.curve_metric))
 
     @cached_property
-    def by_dataset(self) -> dict[str, Rows]:
+    def by_dataset(self) -> dict[str, Conditions]:
         groups = defaultdict(list)
-        for row in self.rows:
+        for condition in self.conditions:
             groups[
-                row.condition.settings.dataset if "dataset" in self.summary.plan.swept else ""
-            ].append(row)
+                format_value(condition.candidate.values["dataset"])
+                if "dataset" in self.summary.plan.swept
+                else ""
+            ].append(condition)
         return groups
 
-    def get_name(self, row: ConditionSummary) -> str:
-        """Return the row's name within its data set's section."""
-        return self.summary.plan.format_name(row.point, row.condition, omitted="dataset")
+    def get_name(self, condition: ConditionSummary) -> str:
+        """Return the condition's name within its data set's section."""
+        return self.summary.plan.format_name(
+            condition.planned, condition.candidate, omitted="dataset"
+        )
 
     @cached_property
     def varied_keys(self) -> list[str]:
-        """The swept settings that differ among the drawn rows, apart from the data set."""
+        """The swept settings that differ among `conditions`, apart from the data set."""
         keys = (key for key in self.summary.plan.swept if key != "dataset")
         return [
             key
             for key in keys
-            if len({row.condition.get_display_value(key) for row in self.rows}) > 1
+            if len({c.candidate.get_display_value(key) for c in self.conditions}) > 1
         ]
 
-    def get_numbers(self, key: str) -> dict[ConditionSummary, float] | None:
-        """Return each row's value of `key`, if all are numbers."""
-        values = {row: row.condition.get_display_value(key) for row in self.rows}
+    def get_numeric_values(self, key: str) -> dict[ConditionSummary, float] | None:
+        """Return each condition's value of `key`, if all are numbers."""
+        values = {c: c.candidate.get_display_value(key) for c in self.conditions}
         values = {r: v[0] if isinstance(v, tuple) and len(v) == 1 else v for r, v in values.items()}
         return values if all(type(value) in (int, float) for value in values.values()) else None
 
     @cached_property
     def ordered_values(self) -> dict[ConditionSummary, float] | None:
-        """Each row's value, if one numeric setting is all that distinguishes the rows."""
-        has_one_method = len({row.point.method for row in self.rows}) == 1
+        """The value of each condition, if one numeric setting alone distinguishes them."""
+        has_one_method = len({c.method for c in self.conditions}) == 1
         return (
-            self.get_numbers(self.varied_keys[0])
+            self.get_numeric_values(self.varied_keys[0])
             if has_one_method and len(self.varied_keys) == 1
             else None
         )
@@ -162,17 +170,14 @@ class Canvas:
     @cached_property
     def styles_by_name(self) -> dict[str, Style]:
         """A colour ramp for ordered values, and distinct colours otherwise."""
-        rows = {self.get_name(row): row for row in self.rows}
-        if (values := self.ordered_values) and len(rows) > 2:
-            return dict(
-                zip(
-                    rows, create_ordered_styles([values[row] for row in rows.values()]), strict=True
-                )
-            )
-        return dict(zip(rows, create_distinct_styles(len(rows)), strict=True))
+        conditions = {self.get_name(c): c for c in self.conditions}
+        if (values := self.ordered_values) and len(conditions) > 2:
+            styles = create_ordered_styles([values[c] for c in conditions.values()])
+            return dict(zip(conditions, styles, strict=True))
+        return dict(zip(conditions, create_distinct_styles(len(conditions)), strict=True))
 
-    def get_style(self, row: ConditionSummary) -> Style:
-        return self.styles_by_name[self.get_name(row)]
+    def get_style(self, condition: ConditionSummary) -> Style:
+        return self.styles_by_name[self.get_name(condition)]
 
     def count_characters(self, fraction: float = 1) -> int:
         """Return how many characters fit into `fraction` of the figure's width."""
@@ -180,14 +185,16 @@ class Canvas:
 
     def create_plot(self, height: float, key: str) -> Plot:
         """The title gives the number of seeds, the `key` to the marks, and what is omitted."""
-        counts = [len(row.done) for row in self.rows]
+        counts = [len(c.done) for c in self.conditions]
         parts = [f"{format_range(counts, 'd')} seed{'s' * (max(counts) != 1)}", key]
-        if missing_count := sum(row.missing_count for row in self.rows):
+        if missing_count := sum(c.missing_count for c in self.conditions):
             parts.append(f"{format_count(missing_count, 'run')} missing")
-        if diverged_count := sum(row.diverged_count for row in self.rows):
+        if diverged_count := sum(c.diverged_count for c in self.conditions):
             parts.append(f"{format_count(diverged_count, 'run')} diverged")
-        if len(self.summary.rows) > len(self.rows):
-            parts.append(f"the first {len(self.rows)} of {len(self.summary.rows):,} conditions")
+        if len(self.summary.conditions) > len(self.conditions):
+            parts.append(
+                f"the first {len(self.conditions)} of {len(self.summary.conditions):,} conditions"
+            )
         title = escape_label(
             f"{self.summary.plan.name}: {'; '.join(parts)}", self.count_characters(0.92)
         )
@@ -203,11 +210,11 @@ class Canvas:
 
     def create_sections(
         self, height: float, key: str
-    ) -> tuple[Plot, list[tuple[FigureBase, Rows]]]:
-        """Return the figure, and a section of `height` inches with the rows of each data set."""
+    ) -> tuple[Plot, list[tuple[FigureBase, Conditions]]]:
+        """Return the figure, and a section of `height` inches for each data set."""
         if len(self.by_dataset) == 1:
             plot = self.create_plot(height, key)
-            return plot, [(plot, self.rows)]
+            return plot, [(plot, self.conditions)]
         plot = self.create_plot((height + 0.25) * len(self.by_dataset), key)
         sections = plot.subfigures(len(self.by_dataset), 1, squeeze=False).ravel()
         for section, dataset in zip(sections, self.by_dataset, strict=True):
@@ -231,18 +238,18 @@ class Canvas:
                 MaxNLocator(4, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
             )
 
-    def get_row_labels(self, rows: Rows) -> list[str]:
-        return [escape_label(self.get_name(row), self.count_characters(0.3)) for row in rows]
+    def get_row_labels(self, conditions: Conditions) -> list[str]:
+        return [escape_label(self.get_name(c), self.count_characters(0.3)) for c in conditions]
 
     def compute_rows_height(self) -> float:
-        """Return the inches that a section needs for one labelled line for each row."""
-        line_count = max(label.count("\n") + 1 for label in self.get_row_labels(self.rows))
+        """Return the height in inches for one labelled line for each condition."""
+        line_count = max(label.count("\n") + 1 for label in self.get_row_labels(self.conditions))
         row_count = max(map(len, self.by_dataset.values()))
         return max(1.4, 0.7 + row_count * (0.08 + line_count * self.font_size / 62))
 
-    def label_rows(self, axes: Axes, rows: Rows) -> None:
-        axes.set_yticks(range(len(rows)), self.get_row_labels(rows))
-        axes.set_ylim(len(rows) - 0.5, -0.5)
+    def label_rows(self, axes: Axes, conditions: Conditions) -> None:
+        axes.set_yticks(range(len(conditions)), self.get_row_labels(conditions))
+        axes.set_ylim(len(conditions) - 0.5, -0.5)
 
     def add_legend(self, figure: FigureBase, styles: Mapping[str, Style]) -> None:
         """Add line samples below the axes, where they cannot be mistaken for data."""
@@ -258,13 +265,8 @@ class Canvas:
             "columnspacing": 1.2,
             "fontsize": self.font_size,
         }
-        figure.legend(
-            handles,
-            labels,
-            loc="outside lower center",
-            ncols=math.ceil(len(labels) / line_count),
-            **options,
-        )
+        column_count = math.ceil(len(labels) / line_count)
+        figure.legend(handles, labels, loc="outside lower center", ncols=column_count, **options)
         root = figure.get_figure(root=True)
         assert root
         root.set_figheight(root.get_figheight() + (line_count + 0.5) * self.font_size / 50)

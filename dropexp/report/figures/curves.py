@@ -10,7 +10,7 @@ from dropexp.core.arrays import Array
 from dropexp.core.errors import InputError
 from dropexp.core.metrics import SPLIT_NAMES, parse_column
 from dropexp.report.figures import style
-from dropexp.report.figures.canvas import Canvas, Plot, Rows, create_grid
+from dropexp.report.figures.canvas import Canvas, Conditions, Plot, create_grid
 from dropexp.report.figures.style import Style
 
 KEY = "lines are means, bands are quartiles"
@@ -20,9 +20,9 @@ SPLIT_STYLES = frozendict(
 )
 
 
-def get_epoch_values(row: ConditionSummary, column: str) -> tuple[Array, Array]:
+def get_epoch_values(condition: ConditionSummary, column: str) -> tuple[Array, Array]:
     """Return the epochs, and the values as (seeds, epochs), with NaN where a run has none."""
-    histories = [history for history in row.histories if column in history]
+    histories = [history for history in condition.histories if column in history]
     if not histories:
         return np.empty(0), np.empty((0, 0))
     epochs = np.unique(np.concatenate([history["epoch"] for history in histories]))
@@ -37,30 +37,24 @@ def get_epoch_values(row: ConditionSummary, column: str) -> tuple[Array, Array]:
 
 
 def draw_curve(
-    axes: Axes, row: ConditionSummary, column: str, line_style: Style, band_alpha: float
+    axes: Axes, condition: ConditionSummary, column: str, line_style: Style, band_alpha: float
 ) -> Array:
     """Draw the mean over seeds in a band between their quartiles, and return the mean."""
-    epochs, values = get_epoch_values(row, column)
+    epochs, values = get_epoch_values(condition, column)
     if not values.size:
         return np.empty(0)
     mean, (color, linestyle, marker) = np.nanmean(values, axis=0), line_style
-    axes.plot(
-        epochs,
-        mean,
-        color=color,
-        linestyle=linestyle,
-        linewidth=1.4,
-        marker=marker * (len(mean) == 1),
-    )
+    marker *= len(mean) == 1
+    axes.plot(epochs, mean, color=color, linestyle=linestyle, linewidth=1.4, marker=marker)
     if band_alpha:
         lower, upper = np.nanquantile(values, [0.25, 0.75], axis=0)
         axes.fill_between(epochs, lower, upper, color=color, alpha=band_alpha, linewidth=0)
     return np.asarray(mean)
 
 
-def draw_floor(canvas: Canvas, axes: Axes, rows: Rows, column: str) -> None:
+def draw_floor(canvas: Canvas, axes: Axes, conditions: Conditions, column: str) -> None:
     """Draw the accuracy of the majority class, if it is near the curves."""
-    floors = [floor for row in rows if (floor := row.get_mean(column.replace("_acc", "_floor")))]
+    floors = [floor for c in conditions if (floor := c.get_mean(column.replace("_acc", "_floor")))]
     if column not in ("train_acc", "val_acc") or not floors:
         return
     floor, (low, high) = 100 * float(np.mean(floors)), axes.get_ylim()
@@ -77,26 +71,26 @@ def draw_floor(canvas: Canvas, axes: Axes, rows: Rows, column: str) -> None:
         )
 
 
-def draw_overlay(canvas: Canvas, axes: Axes, rows: Rows, column: str) -> None:
-    """Draw one column for all `rows`, on its own scale."""
-    band_alpha = 0.15 * (len(rows) <= MAX_BANDS)
+def draw_overlay(canvas: Canvas, axes: Axes, conditions: Conditions, column: str) -> None:
+    """Draw one column for all `conditions`, on its own scale."""
+    band_alpha = 0.15 * (len(conditions) <= MAX_BANDS)
     means = np.concatenate(
-        [draw_curve(axes, row, column, canvas.get_style(row), band_alpha) for row in rows]
+        [draw_curve(axes, c, column, canvas.get_style(c), band_alpha) for c in conditions]
     )
     canvas.style_axes(axes, "epoch", style.format_axis_title(column))
     if parse_column(column).metric.name == "loss":
         style.choose_axis_scale(axes, "y", means[means > 0])
-    draw_floor(canvas, axes, rows, column)
+    draw_floor(canvas, axes, conditions, column)
 
 
 def draw_loss_overlay(canvas: Canvas) -> Plot:
     plot, sections = canvas.create_sections(2.8, KEY)
     columns = canvas.get_curve_columns("loss")
-    for section, rows in sections:
+    for section, conditions in sections:
         for axes, column in zip(
             create_grid(section, len(columns), len(columns)), columns, strict=True
         ):
-            draw_overlay(canvas, axes, rows, column)
+            draw_overlay(canvas, axes, conditions, column)
     canvas.add_legend(plot, canvas.styles_by_name)
     return plot
 
@@ -121,20 +115,20 @@ def draw_curves(canvas: Canvas, metric: str | None = None) -> Plot:
     y_title = (
         style.format_axis_title(columns[0]).removeprefix("training ").removeprefix("validation ")
     )
-    for section, rows in sections:
-        panels, means = create_grid(section, len(rows), column_count, sharex=True, sharey=True), []
-        for index, (axes, row) in enumerate(zip(panels, rows, strict=True)):
+    for section, conditions in sections:
+        panels = create_grid(section, len(conditions), column_count, sharex=True, sharey=True)
+        means = []
+        for index, (axes, condition) in enumerate(zip(panels, conditions, strict=True)):
             for column, line_style in styles.items():
-                if row.baseline:
-                    draw_curve(
-                        axes, row.baseline, column, line_style._replace(color=style.LIGHT_GREY), 0
-                    )
-                means.append(draw_curve(axes, row, column, line_style, 0.25))
-            is_lowest = index + column_count >= len(rows)
+                if condition.baseline:
+                    grey = line_style._replace(color=style.LIGHT_GREY)
+                    draw_curve(axes, condition.baseline, column, grey, 0)
+                means.append(draw_curve(axes, condition, column, line_style, 0.25))
+            is_lowest = index + column_count >= len(conditions)
             canvas.style_axes(axes, "epoch" * is_lowest, y_title * (index % column_count == 0))
             axes.tick_params(labelbottom=is_lowest)
             title = style.escape_label(
-                canvas.get_name(row), canvas.count_characters(0.85 / column_count)
+                canvas.get_name(condition), canvas.count_characters(0.85 / column_count)
             )
             axes.set_title(title, fontsize=canvas.font_size)
         if parse_column(columns[0]).metric.name == "loss":

@@ -4,7 +4,7 @@ from matplotlib.axes import Axes
 
 from dropexp.analysis.conditions import Verdict
 from dropexp.report.figures import style
-from dropexp.report.figures.canvas import Canvas, Plot, Rows, create_grid
+from dropexp.report.figures.canvas import Canvas, Conditions, Plot, create_grid
 
 VERDICT_COLORS = frozendict(
     {
@@ -22,31 +22,31 @@ def draw_effects(canvas: Canvas) -> Plot:
     columns = list(dict.fromkeys([canvas.column, *(c for c in others if c in summary.columns)]))
     key = "differences from the baseline with 95% confidence intervals"
     plot, sections = canvas.create_sections(canvas.compute_rows_height(), key)
-    for section, rows in sections:
+    for section, conditions in sections:
         panels = create_grid(section, len(columns), len(columns), sharey=True)
         for axes, column in zip(panels, columns, strict=True):
             canvas.style_axes(axes, style.format_axis_title(column, is_difference=True))
-            draw_differences(axes, rows, column)
-        canvas.label_rows(panels[0], rows)
+            draw_differences(axes, conditions, column)
+        canvas.label_rows(panels[0], conditions)
         # The verdicts are written out, so that no legend is needed and grey print works.
-        for index, row in enumerate(rows):
+        for index, condition in enumerate(conditions):
             font = {
-                "color": VERDICT_COLORS.get(row.verdict, "#555555"),
+                "color": VERDICT_COLORS.get(condition.verdict, "#555555"),
                 "fontsize": canvas.font_size,
                 "va": "center",
             }
             panels[-1].text(
-                1.03, index, row.verdict, font, transform=panels[-1].get_yaxis_transform()
+                1.03, index, condition.verdict, font, transform=panels[-1].get_yaxis_transform()
             )
     return plot
 
 
-def draw_differences(axes: Axes, rows: Rows, column: str) -> None:
+def draw_differences(axes: Axes, conditions: Conditions, column: str) -> None:
     axes.axvline(0, color=style.BLACK, linewidth=0.8)
     scale, extents = style.get_scale(column), [0.0]
-    for index, row in enumerate(rows):
-        if d := row.differences.get(column):
-            color = VERDICT_COLORS.get(row.verdict, style.GREY)
+    for index, condition in enumerate(conditions):
+        if d := condition.differences.get(column):
+            color = VERDICT_COLORS.get(condition.verdict, style.GREY)
             ends = [scale * end for end in (d.low, d.high) if end is not None]
             axes.plot(scale * d.mean, index, "o", color=color, markersize=4)
             axes.plot(ends, [index] * len(ends), color=color, linewidth=1.6)

@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from dropexp.report.figures import curves, response, style
-from dropexp.report.figures.canvas import Canvas, Plot, Rows, create_grid
+from dropexp.report.figures.canvas import Canvas, Conditions, Plot, create_grid
 
 
 def draw_gap(canvas: Canvas) -> Plot:
@@ -20,32 +20,30 @@ def draw_gap(canvas: Canvas) -> Plot:
     panel_height = max(min(2.5, 0.47 * canvas.width), has_labels * canvas.compute_rows_height())
     height = math.ceil((len(columns) + 1) / 2) * panel_height
     plot, sections = canvas.create_sections(height, f"{curves.KEY}, dots are single seeds")
-    for section, rows in sections:
+    for section, conditions in sections:
         *panels, final_axes = create_grid(section, len(columns) + 1, 2)
         for axes, column in zip(panels, columns, strict=True):
-            curves.draw_overlay(canvas, axes, rows, column)
+            curves.draw_overlay(canvas, axes, conditions, column)
             if column == "gap" and gap != "gap":
                 axes.set_ylabel("validation gap (points)")
-        draw_final_values(canvas, final_axes, rows, final_column, has_labels)
+        draw_final_values(canvas, final_axes, conditions, final_column, has_labels)
     canvas.add_legend(plot, canvas.styles_by_name)
     return plot
 
 
 def draw_final_values(
-    canvas: Canvas, axes: Axes, rows: Rows, column: str, has_labels: bool
+    canvas: Canvas, axes: Axes, conditions: Conditions, column: str, has_labels: bool
 ) -> None:
     """Draw each seed's final value, and the mean that the table reports."""
     positions = (
-        [canvas.ordered_values[r] for r in rows]
+        [canvas.ordered_values[r] for r in conditions]
         if canvas.ordered_values
-        else list(range(len(rows)))
+        else list(range(len(conditions)))
     )
-    for row, position in zip(rows, positions, strict=True):
-        if column in row.values:
-            values, color = (
-                style.get_scale(column) * row.values[column],
-                canvas.get_style(row).color,
-            )
+    for condition, position in zip(conditions, positions, strict=True):
+        if column in condition.values:
+            values = style.get_scale(column) * condition.values[column]
+            color = canvas.get_style(condition).color
             mean_marker = "|" if has_labels else "_"
             dots = {"alpha": 0.45, "markersize": canvas.font_size / 2, "markeredgewidth": 0}
             mean = {"markersize": 1.6 * canvas.font_size, "markeredgewidth": 2}
@@ -59,10 +57,10 @@ def draw_final_values(
     title = f"final {style.format_axis_title(column)}"
     if has_labels:
         canvas.style_axes(axes, title)
-        canvas.label_rows(axes, rows)
+        canvas.label_rows(axes, conditions)
     elif canvas.ordered_values:
         canvas.style_axes(axes, canvas.varied_keys[0], title)
         response.scale_setting_axis(axes, positions)
     else:
         canvas.style_axes(axes, "condition", title)
-        axes.set(xticks=[], xlim=(-0.5, len(rows) - 0.5))
+        axes.set(xticks=[], xlim=(-0.5, len(conditions) - 0.5))

@@ -13,19 +13,19 @@ from dropexp.core.errors import InputError
 from dropexp.core.metrics import parse_column
 from dropexp.core.text import format_value
 from dropexp.report.figures import style
-from dropexp.report.figures.canvas import Canvas, Plot, Rows, create_grid
+from dropexp.report.figures.canvas import Canvas, Conditions, Plot, create_grid
 from dropexp.report.numbers import format_number
 
 MAX_TICKS = 20
 
 
-def get_value(row: ConditionSummary, key: str) -> Any:
-    return (row.point.method if key == "method" else None) or row.condition.settings[key]
+def get_value(condition: ConditionSummary, key: str) -> Any:
+    return (condition.method if key == "method" else None) or condition.candidate.values[key]
 
 
 def draw_heatmap(canvas: Canvas) -> Plot:
-    canvas.rows = canvas.summary.rows  # a cell needs no label, so there is no limit
-    keys = ["method"] * (len({row.point.method for row in canvas.rows}) > 1) + canvas.varied_keys
+    canvas.conditions = canvas.summary.conditions  # a cell needs no label, so there is no limit
+    keys = ["method"] * (len({c.method for c in canvas.conditions}) > 1) + canvas.varied_keys
     # Data sets differ more than conditions do, so across them the colour shows the effect.
     shows_effect = len(keys) == 1 and len(canvas.by_dataset) > 1
     keys += ["dataset"] * shows_effect
@@ -34,7 +34,9 @@ def draw_heatmap(canvas: Canvas) -> Plot:
             f"A heatmap needs two swept settings, and {canvas.summary.plan.name} varies "
             f"{', '.join(keys) or 'none'}. Use --where, or try --kind effects."
         )
-    values = {key: list(dict.fromkeys(get_value(row, key) for row in canvas.rows)) for key in keys}
+    values = {
+        key: list(dict.fromkeys(get_value(c, key) for c in canvas.conditions)) for key in keys
+    }
     # The longer list is vertical.
     values = dict(sorted(values.items(), key=lambda item: -len(item[1])))
     columns = [canvas.column]
@@ -43,33 +45,36 @@ def draw_heatmap(canvas: Canvas) -> Plot:
     height = min(12, 1.3 + 0.3 * max(map(len, values.values())))
     if shows_effect:
         plot = canvas.create_plot(height, "differences from each data set's baseline")
-        sections: list[tuple[FigureBase, Rows]] = [(plot, canvas.rows)]
+        sections: list[tuple[FigureBase, Conditions]] = [(plot, canvas.conditions)]
     else:
         plot, sections = canvas.create_sections(height, "means")
-    for section, rows in sections:
+    for section, conditions in sections:
         for axes, column in zip(
             create_grid(section, len(columns), len(columns)), columns, strict=True
         ):
-            draw_cells(canvas, axes, rows, column, values, shows_effect)
+            draw_cells(canvas, axes, conditions, column, values, shows_effect)
     return plot
 
 
 def draw_cells(
     canvas: Canvas,
     axes: Axes,
-    rows: Rows,
+    conditions: Conditions,
     column: str,
     values: dict[str, list[Any]],
     shows_effect: bool,
 ) -> None:
     grid, size = np.full([len(each) for each in values.values()], np.nan), canvas.font_size
-    for row in rows:
-        value = row.get_mean(column)
+    for condition in conditions:
+        value = condition.get_mean(column)
         if shows_effect:
-            value = d.mean if (d := row.differences.get(column)) else None if row.baseline else 0
+            difference = condition.differences.get(column)
+            value = (difference and difference.mean) if condition.baseline else 0
         # A setting without effect here, such as the scaling of no dropout, fills its whole line.
         cell = tuple(
-            slice(None) if k in row.condition.inactive else values[k].index(get_value(row, k))
+            slice(None)
+            if k in condition.candidate.inactive
+            else values[k].index(get_value(condition, k))
             for k in values
         )
         grid[cell] = np.nan if value is None else style.get_scale(column) * value

@@ -13,12 +13,12 @@ from dropexp.store.runs import find_artifact
 def load_probes(
     canvas: Canvas, name: str, requirement: str
 ) -> tuple[dict[ConditionSummary, dict[str, Array]], str]:
-    """Return the probes of the rows that have `name`, and a description of their seeds."""
+    """Return the probes of the conditions that have `name`, and a description of their seeds."""
     probes, seeds = {}, set()
-    for row in (row for row in canvas.rows if row.runs):
-        seed, arrays = find_artifact(row.runs, "probes")
+    for condition in (c for c in canvas.conditions if c.runs):
+        seed, arrays = find_artifact(condition.runs, "probes")
         if name in arrays and arrays[name].size:
-            probes[row] = arrays
+            probes[condition] = arrays
             seeds.add(seed)
     if not probes:
         raise InputError(
@@ -43,11 +43,11 @@ def draw_filters(canvas: Canvas) -> Plot:
     height = 0.3 + len(probes) * (0.1 + canvas.width / len(names) / 9)
     plot = canvas.create_plot(height, f"the first units of {seeds}, each scaled to its own range")
     panels = plot.subplots(len(probes), len(names), squeeze=False)
-    for line, (row, arrays) in zip(panels, probes.items(), strict=True):
+    for line, (condition, arrays) in zip(panels, probes.items(), strict=True):
         for axes, name in zip(line, names, strict=True):
             axes.imshow(join_filters(arrays[name]), interpolation="nearest")
             axes.set(xticks=[], yticks=[], frame_on=False)
-        label = style.escape_label(row.name, canvas.count_characters(0.2))
+        label = style.escape_label(condition.name, canvas.count_characters(0.2))
         line[0].set_ylabel(label, rotation=0, ha="right", va="center", size=canvas.font_size)
     for axes, name in zip(panels[0], names, strict=True):
         axes.set_title(titles[name], fontsize=canvas.font_size)
@@ -61,12 +61,14 @@ def draw_activations(canvas: Canvas) -> Plot:
     key = f"{seeds} on validation examples; medians with the middle 50% and 90%"
     plot, sections = canvas.create_sections(height, key)
     styles, thickness = style.create_ordered_styles(range(depth, 0, -1)), 0.75 / depth
-    for section, rows in sections:
+    for section, conditions in sections:
         sparsity, sizes = section.subplots(1, 2, sharey=True)
         canvas.style_axes(sparsity, "zeros (%)")
         canvas.style_axes(sizes, "other magnitudes")
         ends = []
-        for index, arrays in ((i, probes[row]) for i, row in enumerate(rows) if row in probes):
+        for index, arrays in (
+            (i, probes[condition]) for i, condition in enumerate(conditions) if condition in probes
+        ):
             for layer, (fraction, quantiles) in enumerate(
                 zip(arrays["zero_share"], arrays["quantiles"], strict=True)
             ):
@@ -82,7 +84,7 @@ def draw_activations(canvas: Canvas) -> Plot:
                 ends += [end for end in quantiles[[5, 95]] if end > 0]
         sparsity.set_xlim(0, 100)
         style.choose_axis_scale(sizes, "x", ends, ratio=100)
-        canvas.label_rows(sparsity, rows)
+        canvas.label_rows(sparsity, conditions)
     if depth > 1:
         canvas.add_legend(plot, {f"layer {layer + 1}": each for layer, each in enumerate(styles)})
     return plot

@@ -8,11 +8,13 @@ from dropexp.analysis.tuning import compute_trial_score
 from dropexp.core.errors import InputError
 from dropexp.core.text import format_value
 from dropexp.report.figures import style
-from dropexp.report.figures.canvas import Canvas, Plot, Rows, create_grid
+from dropexp.report.figures.canvas import Canvas, Conditions, Plot, create_grid
 
 
 def draw_tuning(canvas: Canvas) -> Plot:
-    keys = list(dict.fromkeys(key for row in canvas.rows for key in row.point.tuned))
+    keys = list(
+        dict.fromkeys(key for condition in canvas.conditions for key in condition.planned.tuned)
+    )
     if not keys:
         raise InputError(
             f"{canvas.summary.plan.name} tunes nothing. Add `tune`, or try --kind response."
@@ -23,38 +25,35 @@ def draw_tuning(canvas: Canvas) -> Plot:
     plot, sections = canvas.create_sections(
         height, "each dot is a candidate, and the selected ones are circled"
     )
-    for section, rows in sections:
+    for section, conditions in sections:
         for index, axes in enumerate(create_grid(section, len(keys), column_count, sharey=True)):
             canvas.style_axes(
                 axes, keys[index], style.format_axis_title(column) * (index % column_count == 0)
             )
-            draw_candidates(
-                canvas,
-                axes,
-                [row for row in rows if keys[index] in row.point.tuned],
-                keys[index],
-                column,
-            )
+            tuned = [c for c in conditions if keys[index] in c.planned.tuned]
+            draw_candidates(canvas, axes, tuned, keys[index], column)
     canvas.add_legend(
-        plot, {canvas.get_name(row): canvas.get_style(row) for row in canvas.rows if row.trials}
+        plot, {canvas.get_name(c): canvas.get_style(c) for c in canvas.conditions if c.trials}
     )
     return plot
 
 
-def draw_candidates(canvas: Canvas, axes: Axes, rows: Rows, key: str, column: str) -> None:
+def draw_candidates(
+    canvas: Canvas, axes: Axes, conditions: Conditions, key: str, column: str
+) -> None:
     points = [
-        (row, each, each.get_display_value(key))
-        for row in rows
-        for each in row.point.candidates
-        if all(column in run.final for run in row.trials[each.id])
+        (condition, each, each.get_display_value(key))
+        for condition in conditions
+        for each in condition.planned.candidates
+        if all(column in run.final for run in condition.trials[each.id])
     ]
     is_numeric = all(type(value) in (int, float) for _, _, value in points)
-    for row, candidate, value in points:
+    for condition, candidate, value in points:
         x = value if is_numeric else style.escape_label(format_value(value), 12)
-        y = style.get_scale(column) * compute_trial_score(row.trials[candidate.id], column)
-        color, _, marker = canvas.get_style(row)
+        y = style.get_scale(column) * compute_trial_score(condition.trials[candidate.id], column)
+        color, _, marker = canvas.get_style(condition)
         axes.plot(x, y, marker, color=color, markersize=3.5)
-        if candidate.id == row.condition.id and not row.missing_trial_count:
+        if candidate.id == condition.candidate.id and not condition.missing_trial_count:
             axes.plot(x, y, "o", color=color, markersize=9, fillstyle="none")
     if is_numeric:
         style.choose_axis_scale(axes, "x", [value for _, _, value in points], ratio=8)

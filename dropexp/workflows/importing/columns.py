@@ -117,7 +117,7 @@ def read_metric(column: Column, name: str) -> Array:
     return numbers
 
 
-def count_distinct(*arrays: Array) -> int:
+def count_distinct_rows(*arrays: Array) -> int:
     return len(set(zip(*(array.tolist() for array in arrays), strict=True)))
 
 
@@ -126,9 +126,9 @@ def is_schedule(column: Column, seeds: Array, epochs: Array) -> bool:
     if column.numbers is None:
         return False
     rows = ~np.isnan(column.numbers)
-    epoch_count = count_distinct(epochs[rows])
-    is_function = count_distinct(epochs[rows], column.numbers[rows]) == epoch_count
-    return is_function and count_distinct(epochs[rows], seeds[rows]) >= 2 * epoch_count > 2
+    epoch_count = count_distinct_rows(epochs[rows])
+    is_function = count_distinct_rows(epochs[rows], column.numbers[rows]) == epoch_count
+    return is_function and count_distinct_rows(epochs[rows], seeds[rows]) >= 2 * epoch_count > 2
 
 
 def infer_settings(candidates: Sequence[Column], seeds: Array, epochs: Array) -> set[Column]:
@@ -136,9 +136,14 @@ def infer_settings(candidates: Sequence[Column], seeds: Array, epochs: Array) ->
     chosen, keys = set(), [seeds]
     for column in sorted(candidates, key=lambda column: len(column.factors[1])):
         codes, values = column.factors
-        recurs = count_distinct(codes, seeds) >= 1.5 * len(values) or count_distinct(seeds) == 1
-        separates_runs = count_distinct(*keys, epochs, codes) > count_distinct(*keys, epochs)
-        is_constant = count_distinct(*keys, codes) == count_distinct(*keys)
+        recurs = (
+            count_distinct_rows(codes, seeds) >= 1.5 * len(values)
+            or count_distinct_rows(seeds) == 1
+        )
+        separates_runs = count_distinct_rows(*keys, epochs, codes) > count_distinct_rows(
+            *keys, epochs
+        )
+        is_constant = count_distinct_rows(*keys, codes) == count_distinct_rows(*keys)
         if recurs and (is_constant or (separates_runs and not is_schedule(column, seeds, epochs))):
             chosen.add(column)
             keys.append(codes)

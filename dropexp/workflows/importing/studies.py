@@ -1,4 +1,4 @@
-"""From a table of runs to a plan and stored runs."""
+"""Converting a table of runs into a plan and stored runs."""
 
 import hashlib
 import math
@@ -11,15 +11,16 @@ from dropexp.backends.histories import build_logged_result
 from dropexp.backends.user_settings import OFF_VALUES
 from dropexp.core.errors import InputError
 from dropexp.core.metrics import DECIDING_METRICS, METRICS
-from dropexp.core.records import EpochMetrics, RunResult, StudyKind
+from dropexp.core.records import EpochMetrics, RunResult
 from dropexp.core.settings import Role, Settings
 from dropexp.core.version import VERSION
 from dropexp.data.readers.cells import Column
 from dropexp.runner.provenance import get_timestamp
 from dropexp.runner.scheduling import create_writer
 from dropexp.store.studies import StudyStore
-from dropexp.study.baselines import choose_automatic
-from dropexp.study.plan import Condition, Declaration, Plan, Point
+from dropexp.study.baselines import choose_automatic_baselines
+from dropexp.study.definition import RequestedCondition
+from dropexp.study.plan import Candidate, Condition, Declaration, Plan
 from dropexp.study.values import parse_custom_scalar
 from dropexp.workflows.importing.columns import RunTable
 
@@ -70,11 +71,11 @@ def group_rows(table: RunTable) -> Histories:
     }
 
 
-def find_off_values(points: Sequence[Settings]) -> dict[str, Any]:
+def find_off_values(conditions: Sequence[RequestedCondition]) -> dict[str, Any]:
     """Return the value that means "off" for each setting that is recognizably a regularizer."""
     known, off_values = OFF_VALUES, {}
-    for name in points[0]:
-        values = {point[name] for point in points}
+    for name in conditions[0].values:
+        values = {c.values[name] for c in conditions}
         if name in known and known[name] in values:
             off_values[name] = next(value for value in values if value == known[name])
         elif words := sorted(v for v in values if str(v).lower() in BASELINE_WORDS and v):
@@ -84,22 +85,28 @@ def find_off_values(points: Sequence[Settings]) -> dict[str, Any]:
 
 def build_plan(name: str, table: RunTable, histories: Histories, config: dict[str, Any]) -> Plan:
     digest = hashlib.sha256(repr((list(table.settings), histories)).encode()).hexdigest()[:32]
-    points = [Settings(dict(zip(table.settings, key, strict=True))) for key in histories]
-    off_values = find_off_values(points)
-    baselines, rule = choose_automatic(off_values, [], points, lambda point: tuple(point.values()))
     conditions = [
-        Condition(
-            hashlib.sha256(f"{digest} {point}".encode()).hexdigest()[:16],
-            point,
+        RequestedCondition(Settings({}), dict(zip(table.settings, key, strict=True)))
+        for key in histories
+    ]
+    off_values = find_off_values(conditions)
+    baselines, rule = choose_automatic_baselines(
+        off_values, [], conditions, lambda condition: tuple(condition.values.values())
+    )
+    candidates = [
+        Candidate(
+            c.settings,
+            c.user_settings,
+            hashlib.sha256(f"{digest} Settings({c.values})".encode()).hexdigest()[:16],
             digest,
-            frozenset(key for key, value in point.items() if value == ""),
+            tuple(key for key, value in c.values.items() if value == ""),
         )
-        for point in points
+        for c in conditions
     ]
     seeds = sorted({seed for runs in histories.values() for seed in runs})
     return Plan(
         name=name,
-        kind=StudyKind.IMPORTED,
+        is_metric_explicit="metric" in config,
         config=config,
         declarations={
             key: Declaration(
@@ -109,19 +116,19 @@ def build_plan(name: str, table: RunTable, histories: Histories, config: dict[st
         },
         seeds=seeds,
         stages=[len(seeds)],
-        points=[
-            Point([condition], baseline_index, seeds=list(runs))
-            for condition, baseline_index, runs in zip(
-                conditions, baselines, histories.values(), strict=True
+        conditions=[
+            Condition([candidate], baseline_index, seeds=list(runs))
+            for candidate, baseline_index, runs in zip(
+                candidates, baselines, histories.values(), strict=True
             )
         ],
-        swept=[key for key in table.settings if len({point[key] for point in points}) > 1],
+        swept=[key for key in table.settings if len({c.values[key] for c in conditions}) > 1],
         baseline_rule=rule,
         metric=config.get("metric", "acc"),
     )
 
 
-def build_result(history: list[EpochMetrics], settings: Settings) -> RunResult:
+def build_result(history: list[EpochMetrics], settings: dict[str, Any]) -> RunResult:
     """With `patience`, as in dropexp's own metrics.csv, the best epoch is the final one."""
     if not settings.get("patience") or not all("val_acc" in row for row in history):
         return build_logged_result(history)
@@ -136,13 +143,13 @@ def build_result(history: list[EpochMetrics], settings: Settings) -> RunResult:
 
 
 def write_runs(store: StudyStore, plan: Plan, histories: Histories) -> None:
-    for point, runs in zip(plan.points, histories.values(), strict=True):
-        [condition] = point.candidates
+    for condition, runs in zip(plan.conditions, histories.values(), strict=True):
+        [candidate] = condition.candidates
         for seed, history in runs.items():
-            run = store.read_run(condition.id, seed)
+            run = store.read_run(candidate.id, seed)
             if not run.is_finished:
-                create_writer(condition, run, plan.metric).write_result(
-                    build_result(history, condition.settings),
+                create_writer(candidate, run, plan.metric).write_result(
+                    build_result(history, candidate.values),
                     software={"imported by dropexp": VERSION},
                     finished=get_timestamp(),
                 )

@@ -10,81 +10,75 @@ import numpy as np
 import pandas as pd
 
 from dropexp.analysis.conditions import ConditionSummary
-from dropexp.analysis.recommendation import recommend_row
+from dropexp.analysis.recommendation import recommend_condition
 from dropexp.analysis.summary import Summary, summarize_runs
 from dropexp.backends.code.bundles import import_temporarily
 from dropexp.core.console import logger
 from dropexp.core.errors import InputError
-from dropexp.core.records import RunSpec, StudyKind
+from dropexp.core.records import RunSpec
 from dropexp.core.text import format_count, format_list, format_path, sanitize_text
 from dropexp.mlp.backend import MlpBackend
 from dropexp.mlp.training.artifacts import SavedModel
 from dropexp.report.records import render_csv_tables
-from dropexp.runner.tasks import RunOptions, create_task
+from dropexp.runner.jobs import RunOptions, create_job
 from dropexp.store.restoration import locate_inputs
 from dropexp.store.runs import Run
 from dropexp.store.studies import StudyStore
 from dropexp.store.tables import format_cell
 from dropexp.study.document import load_document
-from dropexp.study.plan import Condition, Plan
+from dropexp.study.plan import Candidate, Plan
 from dropexp.workflows.backend_selection import create_backend
 from dropexp.workflows.prediction.inputs import Batch, iterate_batches
-from dropexp.workflows.run import prepare_stored, train_tasks
+from dropexp.workflows.run import execute_jobs, prepare_stored_study
 
 
 def select_ensemble(summary: Summary, seed: int | None) -> tuple[ConditionSummary, list[Run]]:
     """Return the condition that the headline recommends, and its runs."""
     plan = summary.plan
-    if plan.kind is not StudyKind.MLP:
-        reason = (
-            "was trained by your own function"
-            if plan.kind is StudyKind.TRAINER
-            else "holds imported runs"
-        )
+    if not plan.capabilities.has_model:
         raise InputError(
-            f"{plan.name} {reason}, so dropexp has no model to predict with. Save the model in the "
-            "code that trains it."
+            f"{plan.name} has no model to predict with, as your own function trained it or it "
+            "holds imported runs. Save the model in the code that trains it."
         )
-    if len({row.condition.settings.dataset for row in summary.rows}) > 1:
+    if len({c.candidate.settings.dataset for c in summary.conditions}) > 1:
         raise InputError(
             f"{plan.name} has several data sets. Choose one with --where dataset=NAME."
         )
-    row = recommend_row(summary)
-    if not (runs := [run for run in row.done.values() if seed in (None, run.seed)]):
+    condition = recommend_condition(summary)
+    if not (runs := [run for run in condition.done.values() if seed in (None, run.seed)]):
         hint = (
-            f"Its seeds are {format_list(list(map(str, row.done)))}."
-            if row.done
+            f"Its seeds are {format_list(list(map(str, condition.done)))}."
+            if condition.done
             else "Run the study first."
         )
-        raise InputError(
-            f"{row.label} has no finished run{'' if seed is None else f' with seed {seed}'}. {hint}"
-        )
-    return row, runs
+        detail = "" if seed is None else f" with seed {seed}"
+        raise InputError(f"{condition.label} has no finished run{detail}. {hint}")
+    return condition, runs
 
 
 def train_weights(
-    store: StudyStore, condition: Condition, runs: Sequence[Run], plugins: Sequence[Any]
+    store: StudyStore, candidate: Candidate, runs: Sequence[Run], plugins: Sequence[Any]
 ) -> None:
     """Train `runs` again, and keep their weights."""
     options = RunOptions(save_weights=True)
     try:
-        prepared = prepare_stored(store, plugins=plugins)
+        prepared = prepare_stored_study(store, plugins=plugins)
     except InputError as error:
         command = f"dropexp run {format_path(store.path)} --save-weights"
         raise InputError(
             f"{store.path.name} has no saved weights, and `{command}` cannot train them yet. "
             f"{error}"
         ) from None
-    if condition.id not in prepared.plan.conditions:
+    if candidate.id not in prepared.plan.candidates:
         raise InputError(
             f"{store.path.name} has no saved weights, and its code or dropexp has changed since it "
             "ran. Run its config again with --save-weights."
         )
-    condition = prepared.plan.conditions[condition.id]
+    candidate = prepared.plan.candidates[candidate.id]
     with store.hold_lock(), closing(prepared.open_pool(options)) as pool:
         plan = store.read_plan()
-        failed = train_tasks(
-            prepared, pool, [create_task(prepared.plan, condition, r, False, options) for r in runs]
+        failed = execute_jobs(
+            prepared, pool, [create_job(prepared.plan, candidate, r, False, options) for r in runs]
         )
         store.write_tables(render_csv_tables(summarize_runs(plan, store.create_reader(plan))))
     if failed:
@@ -94,13 +88,12 @@ def train_weights(
 
 
 def load_backend(
-    store: StudyStore, plan: Plan, condition: Condition, plugins: Sequence[Any]
+    store: StudyStore, plan: Plan, candidate: Candidate, plugins: Sequence[Any]
 ) -> MlpBackend:
     """Execute the study's plug-ins only if the condition uses one."""
-    backend = MlpBackend()
-    custom_names = condition.settings.keys() - backend.schema.keys() - condition.inactive
-    if all(plan.is_default(name, condition.settings[name]) for name in custom_names):
-        return backend
+    user_names = candidate.user_settings.keys() - candidate.inactive
+    if all(plan.is_default(name, candidate.values[name]) for name in user_names):
+        return MlpBackend()
     files = {name for name in plan.get_input_names() if name.endswith(".py")}
     config, directory = locate_inputs(store, plan, {"plugins": plan.config["plugins"]}, files)
     document = replace(load_document(config), directory=directory).add_code(plugins=plugins)
@@ -115,20 +108,23 @@ def iterate_predictions(
     store: StudyStore, summary: Summary, data: Any, seed: int | None, plugins: Sequence[Any]
 ) -> Iterator[pd.DataFrame]:
     """Return the predictions for `data` in batches, so that memory does not grow with its size."""
-    plan, (row, runs) = summary.plan, select_ensemble(summary, seed)
+    plan, (condition, runs) = summary.plan, select_ensemble(summary, seed)
     if isinstance(data, str | Path) and not Path(data).expanduser().exists():
         raise InputError(f"There is no file {data}. Check the path.")
     weights = {run.seed: run.read_model() for run in runs}
     if without_weights := [run for run in runs if not weights[run.seed]]:
-        train_weights(store, row.condition, without_weights, plugins)
-    backend = load_backend(store, plan, row.condition, plugins)
-    settings = backend.schema.create_settings(row.condition.settings)
-    logger.info(f"Predicting with {row.label}, averaged over {format_count(len(runs), 'seed')}.")
+        train_weights(store, condition.candidate, without_weights, plugins)
+    backend = load_backend(store, plan, condition.candidate, plugins)
+    settings = backend.schema.defaults.settings | condition.candidate.settings
+    params = replace(condition.candidate, settings=settings)
+    logger.info(
+        f"Predicting with {condition.label}, averaged over {format_count(len(runs), 'seed')}."
+    )
     with import_temporarily(backend.bundles):
-        regularizers = backend.get_active_regularizers(settings)
+        regularizers = backend.get_active_regularizers(params)
         models = [
             SavedModel(
-                RunSpec(settings, run.seed, plan.metric),
+                RunSpec(settings, params.user_settings, run.seed, plan.metric),
                 weights.pop(run.seed) or run.read_model() or {},
                 regularizers,
             )

@@ -16,12 +16,7 @@ from dropexp.core.settings import Settings
 from dropexp.data.encoder import Encoder, compute_max_value
 from dropexp.data.loading import COMPRESSION_SUFFIXES, TABLE_SUFFIXES
 from dropexp.data.readers.arrays import convert_examples, load_npz
-from dropexp.data.readers.cells import (
-    MISSING,
-    Column,
-    assign_decimal_marks,
-    is_number,
-)
+from dropexp.data.readers.cells import MISSING, Column, assign_decimal_marks, is_number
 from dropexp.data.readers.delimited import iterate_tables
 from dropexp.data.readers.headers import is_default_header
 from dropexp.data.readers.image_directories import IMAGE_NAME, find_images

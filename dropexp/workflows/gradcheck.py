@@ -1,0 +1,37 @@
+"""The gradient check of every condition of a study."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from dropexp.backends.code.bundles import import_temporarily
+from dropexp.core.errors import InputError
+from dropexp.core.records import RunSpec
+from dropexp.data.splits import prepare_splits
+from dropexp.mlp.backend import MlpBackend
+from dropexp.mlp.gradcheck import compute_gradient_errors
+from dropexp.study.document import Config, load_document
+from dropexp.workflows.run import parse_document, prepare_study
+
+
+def check_gradients(
+    config: Config, overrides: Mapping[str, Any]
+) -> Iterator[tuple[str, dict[str, float]]]:
+    """Yield each condition's label, and the relative gradient error of each parameter."""
+    study, backend = parse_document(load_document(config, overrides))
+    if not isinstance(backend, MlpBackend):
+        raise InputError("gradcheck checks the built-in network and plug-ins. Remove `trainer`.")
+    prepared = prepare_study(study, backend)
+    plan, data = prepared.plan, {each.digest: each for each in prepared.data.loaded.values()}
+    for candidate in plan.candidates.values():
+        settings = candidate.settings
+        few = settings | {
+            "train_size": min(settings.train_size, 200),
+            "val_size": 1,
+            "test_size": 0,
+        }
+        splits = prepare_splits(data[candidate.data_digest].open_dataset(), few, plan.seeds[0])
+        spec = RunSpec(settings, candidate.user_settings, plan.seeds[0], plan.metric)
+        regularizers = backend.get_active_regularizers(candidate)
+        with import_temporarily(backend.bundles):
+            errors = compute_gradient_errors(spec, splits, regularizers)
+        yield plan.format_label(candidate), errors

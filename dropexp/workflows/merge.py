@@ -1,0 +1,24 @@
+"""Joining the runs of one study from several directories."""
+
+from collections.abc import Sequence
+
+from dropexp.analysis.summary import Summary, summarize_runs
+from dropexp.core.console import logger
+from dropexp.core.text import format_count, format_path
+from dropexp.report.records import render_csv_tables
+from dropexp.store.merging import merge_stores
+from dropexp.store.studies import StudyStore
+from dropexp.study.definition import validate_name
+
+
+def merge_studies(stores: Sequence[StudyStore], target: StudyStore) -> Summary:
+    validate_name(target.path.name, "--into")
+    target.check_writable()
+    with target.hold_lock():
+        plan, copied_count = merge_stores(stores, target)
+        summary = summarize_runs(plan, target.create_reader(plan))
+        if copied_count:
+            target.remove_figures()
+        target.write_tables(render_csv_tables(summary))
+    logger.info(f"Copied {format_count(copied_count, 'run')} into {format_path(target.path)}.")
+    return summary
