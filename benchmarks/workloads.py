@@ -29,7 +29,7 @@ def create_dropexp_command(scratch, config, program=DROPEXP):
 def write_peer_work(scratch, config, **changes):
     """Return the path of a JSON file. The peer reads the same cached arrays as dropexp."""
     prepared, _ = prepare_run(create_dropexp_command(scratch, config)[-1], {}, scratch / "unused")
-    [data], conditions = prepared.data.loaded.values(), list(prepared.plan.conditions.values())
+    [data], conditions = prepared.data.loaded.values(), list(prepared.plan.candidates.values())
     work = dict(conditions[0].settings) | {
         "x": str(data.get_paths()[0]),
         "y": str(data.get_paths()[1]),

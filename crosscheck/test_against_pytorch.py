@@ -92,7 +92,7 @@ def test_losses_match(optimizer, changes):
     if "weight_decay" in changes and optimizer != "adam":
         pytest.skip("PyTorch decouples weight decay for Adam alone")
     sizes = {"train_size": 70, "val_size": 30, "hidden": (12, 9), "batch_size": 16, "epochs": 6}
-    settings = MlpBackend().schema.create_settings(
+    settings = MlpBackend().schema.defaults.settings | (
         sizes | changes | {"optimizer": optimizer, "learning_rate": 0.01}
     )
     rng = np.random.default_rng(0)
@@ -100,7 +100,7 @@ def test_losses_match(optimizer, changes):
         Dataset(rng.normal(size=(100, 20)), rng.integers(0, 4, 100)), settings, 0
     )
     ours = MlpBackend().create_trainer(
-        RunSpec(settings, 0), replace(examples, x=examples.x.astype(np.float64))
+        RunSpec(settings, {}, 0), replace(examples, x=examples.x.astype(np.float64))
     )
 
     theirs = build_torch_network(ours.model.network.layers)

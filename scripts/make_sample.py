@@ -7,9 +7,9 @@ python scripts/make_sample.py
 import numpy as np
 
 from dropexp.data.loading import SAMPLE_PATH
-from dropexp.data.named import load_named
+from dropexp.data.named import load_named_dataset
 from dropexp.data.sources import FASHION_MNIST
 
-full = load_named(FASHION_MNIST).open_dataset()
+full = load_named_dataset(FASHION_MNIST).open_dataset()
 rows = np.sort(np.concatenate([np.flatnonzero(full.y == label)[:300] for label in range(10)]))
 np.savez_compressed(SAMPLE_PATH, x=full.x[rows, :, :, 0], y=full.y[rows].astype(np.uint8))

@@ -30,7 +30,7 @@ def isolate_directories(tmp_path, monkeypatch):
 
 THROTTLE_SOURCE = """
 import os, time
-from dropexp.runner.jobs import JobMonitor
+from dropexp.runner.execution import JobMonitor
 
 report_progress = JobMonitor.report_progress
 

@@ -30,7 +30,7 @@ SCHEMA = BACKEND.schema
 
 
 def make_settings(**values):
-    return SCHEMA.create_settings(values)
+    return SCHEMA.defaults.settings | values
 
 
 def read_study(config, overrides=None):
@@ -49,7 +49,7 @@ def create_trainer(dataset=None, seed=0, dtype=np.float32, **changes):
     settings = make_settings(**defaults | {"learning_rate": 0.01} | changes)
     splits = prepare_splits(dataset or make_blobs(), settings, seed)
     return BACKEND.create_trainer(
-        RunSpec(settings, seed), replace(splits, x=splits.x.astype(dtype))
+        RunSpec(settings, {}, seed), replace(splits, x=splits.x.astype(dtype))
     )
 
 

@@ -1,6 +1,6 @@
 """Settings that enable each registered regularizer and its variants."""
 
-from helpers import SCHEMA, make_settings
+from helpers import SCHEMA
 
 from dropexp.core.errors import InputError
 from dropexp.mlp import regularizers
@@ -16,7 +16,9 @@ def get_enabled_values(name):
             continue
         if value != SCHEMA[name].default:
             return {name: value} | (
-                {} if name not in SCHEMA.get_inactive(make_settings()) else {"keep_ratio": 0.5}
+                {}
+                if name not in SCHEMA.get_inactive_names(SCHEMA.defaults)
+                else {"keep_ratio": 0.5}
             )
     raise AssertionError(f"no example for {name}")
 

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from helpers import make_settings
+from helpers import BACKEND, make_settings
 from scipy import stats
 from scipy.special import log_softmax
 
@@ -19,7 +19,7 @@ from dropexp.core.metrics import DECIDING_METRICS, METRICS
 from dropexp.core.records import HELD_OUT_DTYPE, Predictions, RunStatus
 from dropexp.core.settings import Role
 from dropexp.store.runs import Run
-from dropexp.study.plan import Condition, Declaration, Plan, Point
+from dropexp.study.plan import Candidate, Condition, Declaration, Plan
 
 POOL_SIZE, HELD_OUT_SIZE = 4000, 1000
 # The SDs of an example's effect under a condition, and of a run's. In points of a paired
@@ -75,18 +75,27 @@ def simulate_runs(rng, seed_count, is_fixed, shifts, train_accs=None):
 
 
 @cache
-def make_points(count, test_size):
+def make_conditions(count, test_size):
     sizes = {"train_size": 500, "val_size": HELD_OUT_SIZE, "test_size": test_size}
     return [
-        Point([Condition(str(i), make_settings(l2=float(i), **sizes), "")], 0) for i in range(count)
+        Condition([Candidate(make_settings(l2=float(i), **sizes), {}, str(i), "")], 0)
+        for i in range(count)
     ]
 
 
 def summarize_conditions(*conditions, test_size=0, **options):
     """The first list of runs is the baseline's."""
-    seeds, points = list(range(len(conditions[0]))), make_points(len(conditions), test_size)
+    seeds, planned = list(range(len(conditions[0]))), make_conditions(len(conditions), test_size)
     declarations = {"l2": Declaration(0.0, Role.REGULARIZER)}
-    plan = Plan("s", {}, declarations, seeds, points, ["l2"], **{"stages": [len(seeds)]} | options)
+    plan = Plan(
+        "s",
+        {},
+        declarations,
+        seeds,
+        planned,
+        ["l2"],
+        **{"stages": [len(seeds)], "capabilities": BACKEND.capabilities} | options,
+    )
     return summarize_runs(plan, lambda id_, seed: conditions[int(id_)][seed])
 
 
@@ -145,7 +154,7 @@ def measure_metric_coverage(study_count=300):
     def simulate_differences(seed_count, size):
         conditions = simulate_predictions(rng, seed_count, size)
         runs = [[create_run(seed, each) for seed, each in enumerate(c)] for c in conditions]
-        return summarize_conditions(*runs).rows[1].differences
+        return summarize_conditions(*runs).conditions[1].differences
 
     large = [simulate_differences(1, 3000) for _ in range(150)]
     truths = {column: np.mean([each[column].mean for each in large]) for column in large[0]}
@@ -157,4 +166,6 @@ def measure_false_verdicts(stages, is_fixed, study_count):
     rng = np.random.default_rng(0)
     studies = (simulate_runs(rng, stages[-1], is_fixed, [0] * 4) for _ in range(study_count))
     summaries = (summarize_conditions(*runs, stages=stages) for runs in studies)
-    return np.mean([any(row.verdict in ("better", "worse") for row in s.rows) for s in summaries])
+    return np.mean(
+        [any(row.verdict in ("better", "worse") for row in s.conditions) for s in summaries]
+    )

@@ -34,7 +34,7 @@ jobs:
       - run: dropexp run configs/demo.yaml
       - run: dropexp report
       - run: dropexp check
-      - run: python -m pytest --quiet --numprocesses auto --ignore tests/test_processes.py
+      - run: python -m pytest --quiet --numprocesses auto --ignore-glob '*_linux.py'
 
   sweep:
     runs-on: ubuntu-latest

@@ -3,12 +3,12 @@
 from helpers import list_run_directories, write_study
 
 import dropexp
-from dropexp.store.schemas import RunRecord, read_record, serialize_record
+from dropexp.store.schemas import read_record, serialize_record
 
 
 def test_pairs_with_different_random_streams_are_detected():
     assert not dropexp.run(write_study()).problems
     path = list_run_directories()[0] / "run.json"
-    record = read_record(path, RunRecord).model_copy(update={"stream_checksum": 1})
+    record = read_record(path).model_copy(update={"stream_checksum": 1})
     path.write_text(serialize_record(record))
     assert "matched pair" in dropexp.load().problems[0]

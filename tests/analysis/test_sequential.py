@@ -11,17 +11,17 @@ import dropexp
 
 def test_sequential_seeds_stop_each_comparison_when_it_is_decided():
     runs = simulate_runs(np.random.default_rng(0), 40, False, [0, 0.8, -0.8, 0])
-    rows = summarize_conditions(*runs, stages=STAGES).rows
+    rows = summarize_conditions(*runs, stages=STAGES).conditions
     assert [(len(row.runs), row.verdict) for row in rows] == [
         (40, "baseline"),
         (5, "better"),
         (5, "worse"),
         (40, "unclear"),
     ]
-    fixed = summarize_conditions(*(each[:5] for each in runs)).rows[1].differences["val_acc"]
+    fixed = summarize_conditions(*(each[:5] for each in runs)).conditions[1].differences["val_acc"]
     assert rows[1].differences["val_acc"].mean == fixed.mean
     assert rows[1].differences["val_acc"].low < fixed.low
-    rows = summarize_conditions(*runs, stages=STAGES, min_effect=0.05).rows
+    rows = summarize_conditions(*runs, stages=STAGES, min_effect=0.05).conditions
     assert rows[3].verdict == "equivalent"
     assert len(rows[0].runs) == len(rows[3].runs) < 40
 

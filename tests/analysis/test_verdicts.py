@@ -44,7 +44,7 @@ def make_runs(accuracies, train_acc=0.9, **others):
 
 
 def get_verdicts(*conditions, **options):
-    return [row.verdict for row in summarize_conditions(*conditions, **options).rows[1:]]
+    return [row.verdict for row in summarize_conditions(*conditions, **options).conditions[1:]]
 
 
 def test_verdicts_agree_with_check_and_the_headline():
@@ -65,7 +65,7 @@ def test_verdicts_agree_with_check_and_the_headline():
 def test_interval_that_excludes_zero_without_significance_is_explained():
     baseline, lower = make_runs([0.7] * 5), make_runs([0.66, 0.69, 0.64, 0.68, 0.67], 0.5)
     summary = summarize_conditions(baseline, lower, *[make_runs([0.69, 0.71] * 2 + [0.7])] * 5)
-    row = summary.rows[1]
+    row = summary.conditions[1]
     assert row.differences["val_acc"].high < 0
     assert "gap" in row.significant
     assert row.verdict == "unclear"  # not "gap only"
@@ -78,13 +78,13 @@ def test_interval_that_excludes_zero_without_significance_is_explained():
 
 def test_adding_a_condition_changes_no_other_mean_or_interval():
     runs = simulate_runs(np.random.default_rng(0), 4, True, [0, 0.1, 0.3])
-    fewer, more = (summarize_conditions(*each).rows[1] for each in (runs[:2], runs))
+    fewer, more = (summarize_conditions(*each).conditions[1] for each in (runs[:2], runs))
     assert fewer.differences == more.differences
 
 
 @pytest.mark.parametrize("baseline_accuracy", [1, 0.999])
 def test_zero_variance_does_not_give_zero_width_interval(baseline_accuracy):
-    row = summarize_conditions(make_runs([baseline_accuracy] * 5), make_runs([1] * 5)).rows[1]
+    row = summarize_conditions(make_runs([baseline_accuracy] * 5), make_runs([1] * 5)).conditions[1]
     assert row.verdict == "unclear"
     assert row.differences["val_acc"].low < 0 < row.differences["val_acc"].high
 
@@ -99,7 +99,9 @@ def test_one_seed_gets_no_interval():
 
 
 def test_collapsed_network_is_worse_despite_a_wide_interval():
-    row = summarize_conditions(make_runs([0.25, 0.45], 1.0), make_runs([0.1, 0.1], 0.1)).rows[1]
+    row = summarize_conditions(make_runs([0.25, 0.45], 1.0), make_runs([0.1, 0.1], 0.1)).conditions[
+        1
+    ]
     assert row.differences["val_acc"].high > 0
     assert row.verdict == "worse"
 
@@ -114,7 +116,7 @@ def test_chance_is_relative_to_the_majority_floor():
     summary = summarize_conditions(
         make_runs([0.8] * 5, 1.0, floor=0.9), make_runs([0.899] * 5, 0.95, floor=0.9)
     )
-    assert summary.rows[1].verdict != "better"
+    assert summary.conditions[1].verdict != "better"
     assert describe_headline(summary).startswith("No condition beats the majority class")
 
 
@@ -137,7 +139,7 @@ def test_condition_with_diverged_seeds_is_never_better():
 
 def test_tuning_ties_are_broken_by_loss():
     trials = {name: make_runs([0.9], val_loss=loss) for name, loss in {"a": 0.4, "b": 0.3}.items()}
-    assert select_candidate(trials, "val_acc", breaks_ties=True) == "b"
+    assert select_candidate(trials, "val_acc", ["val_loss"]) == "b"
 
 
 def test_ineffective_setting_is_reported():
@@ -161,7 +163,7 @@ def test_imbalanced_data_is_judged_by_auc_and_constant_classifier_fails():
 
 def test_no_verdict_while_a_tuning_candidate_lacks_runs():
     results = dropexp.run(write_study(tune={"learning_rate": [1e-6, 0.03]}))
-    shutil.rmtree(results.directory / "runs" / results._summary.rows[0].condition.id)
+    shutil.rmtree(results.directory / "runs" / results._summary.conditions[0].candidate.id)
     summary = dropexp.load().summary
     assert summary["verdict"][1] == "pending"
     assert summary["d_test_acc"].isna().all()

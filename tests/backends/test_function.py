@@ -125,7 +125,7 @@ def test_invalid_context_usage_reports_cause(capsys):
         (lambda context, width=1: None, {"keep_ratio": 0.5}, "unknown key keep_ratio"),
         (lambda context, width=1: None, {"width": "wide"}, "width cannot be wide"),
         (lambda context, width: None, {}, "width has no default"),
-        (lambda context, train_size=1: None, {}, "name is taken"),
+        (lambda context, seed=1: None, {}, "name is taken"),
         ("train.py", {}, "FILE:FUNCTION"),
     ],
 )

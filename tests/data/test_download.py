@@ -20,7 +20,7 @@ from helpers import find_free_port
 from dropexp.core.errors import InputError
 from dropexp.data import download
 from dropexp.data.cache import get_data_directory
-from dropexp.data.named import fetch_dataset, load_named
+from dropexp.data.named import fetch_dataset, load_named_dataset
 
 CONTENT = build_archive(make_cifar_files("bin"))
 HALF = len(CONTENT) // 2
@@ -98,14 +98,16 @@ def make_source(server, *faults):
     ],
 )
 def test_one_mirror_is_retried_and_resumed(server, fault, offsets):
-    assert_is_cifar(load_named(make_source(server, fault)))
+    assert_is_cifar(load_named_dataset(make_source(server, fault)))
     assert [offset for _, offset in server.requests] == offsets
     assert (7 in server.delays) == (fault == "busy-once")
 
 
 def test_download_resumes_from_next_mirror_and_is_cached(server):
     for _ in range(2):
-        assert_is_cifar(load_named(make_source(server, "down", "corrupt", "half", "html", "moved")))
+        assert_is_cifar(
+            load_named_dataset(make_source(server, "down", "corrupt", "half", "html", "moved"))
+        )
     assert Counter(name for name, _ in server.requests)["down"] == 6
     assert server.requests[-3:] == [("html", HALF), ("moved", HALF), ("good", HALF)]
 
@@ -113,26 +115,26 @@ def test_download_resumes_from_next_mirror_and_is_cached(server):
 def test_download_resumes_in_the_next_invocation(server):
     source = make_source(server, "half")
     with pytest.raises(InputError) as error:
-        load_named(
+        load_named_dataset(
             replace(source, mirrors=(*source.mirrors, f"http://127.0.0.1:{find_free_port()}/"))
         )
     assert ARCHIVE in str(error.value)
     assert str(get_data_directory() / "cifar10") in str(error.value)
-    assert_is_cifar(load_named(make_source(server, "good")))
+    assert_is_cifar(load_named_dataset(make_source(server, "good")))
     assert server.requests[-1] == ("good", HALF)
 
 
 def test_corrupt_partial_file_is_downloaded_again(server):
     (get_data_directory() / "cifar10").mkdir(parents=True)
     (get_data_directory() / "cifar10" / f"{ARCHIVE}.part").write_bytes(b"wrong")
-    assert_is_cifar(load_named(make_source(server, "good")))
+    assert_is_cifar(load_named_dataset(make_source(server, "good")))
 
 
 @pytest.mark.parametrize(
     ("other", "expected"), [("good", ["slow", "good"]), ("html", ["slow", "html", "slow"])]
 )
 def test_slow_mirror_has_lowest_priority(server, other, expected):
-    assert_is_cifar(load_named(make_source(server, "slow", other)))
+    assert_is_cifar(load_named_dataset(make_source(server, "slow", other)))
     assert [name for name, _ in server.requests] == expected
 
 
@@ -158,6 +160,6 @@ def test_certificate_failure_is_reported(server, capsys):
 
 def test_concurrent_fetches_download_once(server):
     with ThreadPoolExecutor() as pool:
-        for data in pool.map(load_named, [make_source(server, "good")] * 2):
+        for data in pool.map(load_named_dataset, [make_source(server, "good")] * 2):
             assert_is_cifar(data)
     assert server.requests == [("good", 0)]

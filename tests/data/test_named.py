@@ -15,7 +15,7 @@ from dropexp.core.errors import InputError
 from dropexp.data import sources
 from dropexp.data.cache import get_data_directory
 from dropexp.data.loading import SAMPLE_PATH
-from dropexp.data.named import fetch_dataset, load_named
+from dropexp.data.named import fetch_dataset, load_named_dataset
 
 
 def test_sample_is_stratified_and_includes_license():
@@ -36,7 +36,7 @@ def write_files(files, directory=None):
 def test_every_layout_in_data_directory_loads_same_dataset(layout, packed):
     files = make_cifar_files(layout)
     write_files({"cifar-10-any.tar.gz": build_archive(files)} if packed else files)
-    assert_is_cifar(load_named(CIFAR))
+    assert_is_cifar(load_named_dataset(CIFAR))
 
 
 def test_cifar100_uses_fine_labels():
@@ -44,7 +44,7 @@ def test_cifar100_uses_fine_labels():
     records = np.c_[LABELS // 5, LABELS, PLANES].astype(np.uint8)
     write_files({"cifar-100-binary/train.bin": records[:50].tobytes()})
     write_files({"cifar-100-binary/test.bin": records[50:].tobytes()})
-    assert_is_cifar(load_named(source))
+    assert_is_cifar(load_named_dataset(source))
 
 
 def test_pickle_cannot_run_code():
@@ -54,7 +54,7 @@ def test_pickle_cannot_run_code():
 
     write_files(make_cifar_files("py") | {"cifar-10-batches-py/test_batch": pickle.dumps(Trap())})
     with pytest.raises(InputError, match="not a NumPy array"):
-        load_named(CIFAR)
+        load_named_dataset(CIFAR)
     assert not Path("sprung").exists()
 
 
@@ -63,25 +63,25 @@ def test_truncated_copy_is_rejected(kept):
     files = make_cifar_files("bin")
     write_files(files | {(name := "cifar-10-batches-bin/data_batch_2.bin"): files[name][:kept]})
     with pytest.raises(InputError, match="cifar-10-batches-bin is not a complete copy"):
-        load_named(CIFAR)
+        load_named_dataset(CIFAR)
 
 
 def test_replaced_copy_is_read_again():
     write_files(make_cifar_files("bin", PLANES[::-1]))
-    first = load_named(CIFAR)
+    first = load_named_dataset(CIFAR)
     write_files(make_cifar_files("bin"))
     os.utime(get_data_directory() / "cifar-10-batches-bin/test_batch.bin", (1, 1))
-    assert load_named(CIFAR).digest != first.digest
-    assert_is_cifar(load_named(CIFAR))
+    assert load_named_dataset(CIFAR).digest != first.digest
+    assert_is_cifar(load_named_dataset(CIFAR))
 
 
 @pytest.mark.parametrize("damage", [lambda b: b[:-9], lambda b: b[:-9] + bytes(9), lambda b: b""])
 def test_damaged_cache_is_rebuilt(damage, capsys):
     write_files(make_cifar_files("bin"))
-    path = load_named(CIFAR).get_paths()[0]
+    path = load_named_dataset(CIFAR).get_paths()[0]
     path.write_bytes(damage(path.read_bytes()))
     os.utime(path, (1, 1))
-    assert_is_cifar(load_named(CIFAR))
+    assert_is_cifar(load_named_dataset(CIFAR))
     assert "damaged" in capsys.readouterr().err
 
 
@@ -120,7 +120,7 @@ def test_fetch_accepts_torchvision_layout_and_rejects_other_dataset(
         in run_cli("data", "fetch", "cifar10", "--from", source_location, status=2).stderr
     )
     run_cli("data", "fetch", "fashion-mnist", "--from", "root")
-    x = load_named(sources.SOURCES["fashion-mnist"]).open_dataset().x
+    x = load_named_dataset(sources.SOURCES["fashion-mnist"]).open_dataset().x
     assert np.array_equal(x.reshape(60, 784), PLANES[:, :784])
     listed = [line.split()[:2] for line in run_cli("data", "list").stdout.splitlines()]
     assert ["fashion-mnist", "ready"] in listed

@@ -87,7 +87,7 @@ def test_tuned_study_never_trains_or_validates_on_a_test_example(sweep):
     results = run_on_dataset(frame, tune={"l2": [0, 1]}, sweep=sweep, epochs=1)
     data = Dataset(frame.to_numpy()[:, :-1], frame["label"].to_numpy())
     seen, tested = set(), set()
-    for condition in results._plan.conditions.values():
+    for condition in results._plan.candidates.values():
         for seed in (0, 1, 2, 1_000_000):
             train, val, test = draw_split(data, condition.settings, seed)
             seen, tested = seen | {*train, *val}, tested | {*test}

@@ -109,7 +109,7 @@ def test_only_run_executes_user_code():
     ("source", "changes", "message"),
     [
         (PLUGINS, {"my_decay": "much"}, "study.yaml, line: my_decay cannot be much"),
-        (PLUGINS.replace("cubic", "l2"), {}, "l2, and that name is taken"),
+        (PLUGINS.replace("cubic", "my_decay"), {}, "my_decay, and that name is taken"),
         (PLUGINS.replace("cubic", "seed"), {}, "seed, and that name is taken"),
         (PLUGINS.replace('"cubic"', '"other"'), {}, "Penalty needs"),
         ("x = 1", {}, "no subclass"),
@@ -136,8 +136,11 @@ def test_gradcheck_finds_a_wrong_gradient():
 def create_example_trainer(**changes):
     study, backend = read_study(REPOSITORY / "examples/plugins.yaml")
     sizes = {"train_size": 60, "val_size": 40, "hidden": (7,), "batch_size": 16, "epochs": 4}
-    settings = study.schema.create_settings(sizes | changes)
-    return backend.create_trainer(RunSpec(settings, 0), prepare_splits(make_blobs(), settings, 0))
+    params = study.schema.defaults | (sizes | changes)
+    return backend.create_trainer(
+        RunSpec(params.settings, params.user_settings, 0),
+        prepare_splits(make_blobs(), params.settings, 0),
+    )
 
 
 @pytest.mark.parametrize("step_count", [3, 8, 10])
@@ -202,7 +205,7 @@ def test_class_from_python_is_identified_by_its_code():
 
     write_study(seeds=1, sweep={"shrink": [0, 0.1]})
     ids = [
-        list(dropexp.run("study.yaml", plugins=[create_plugin(f)])._plan.conditions)
+        list(dropexp.run("study.yaml", plugins=[create_plugin(f)])._plan.candidates)
         for f in (1, 1, 2)
     ]
     assert ids[0] == ids[1]

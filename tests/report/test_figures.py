@@ -10,7 +10,7 @@ from helpers import list_run_directories, make_blobs, run_cli, write_study
 import dropexp
 from dropexp.core.records import RunStatus
 from dropexp.report.figures import KINDS
-from dropexp.store.schemas import RunRecord, read_record, serialize_record
+from dropexp.store.schemas import read_record, serialize_record
 from dropexp.store.studies import FIGURE_KINDS
 
 
@@ -82,7 +82,7 @@ def test_heatmap_calibration_and_probe_figures_plot_stored_values(grid_results):
     view = grid_results.select_conditions({"l2": 1, "learning_rate": 0.003})
     with pytest.raises(dropexp.InputError, match="two swept settings"):
         view.plot("heatmap")
-    runs = view._summary.rows[0].runs
+    runs = view._summary.conditions[0].runs
     records = np.concatenate([run.read_held_out() for run in runs])
     records = records[
         records["test"] & (records["confidence"] >= 6 / 15) & (records["confidence"] < 7 / 15)
@@ -143,9 +143,7 @@ def test_study_without_a_finished_run_plots_its_recorded_epochs(epoch_count):
     history_path, record_path = directory / "metrics.csv", directory / "run.json"
     history_path.write_text("".join(history_path.read_text().splitlines(True)[: epoch_count + 1]))
     changes = {"status": RunStatus.UNFINISHED, "final": {}, "checksums": {}}
-    record_path.write_text(
-        serialize_record(read_record(record_path, RunRecord).model_copy(update=changes))
-    )
+    record_path.write_text(serialize_record(read_record(record_path).model_copy(update=changes)))
 
     results = dropexp.load()
     for kind, values in (

@@ -47,7 +47,7 @@ def test_format_1_study_opens_with_its_own_seeds_as_tune_seeds():
 def test_newer_format_is_rejected(pattern):
     run_study_cli(sweep={})
     [path] = Path("results/study").glob(pattern)
-    path.write_text(path.read_text().replace('"format": 2', '"format": 3'))
+    path.write_text(path.read_text().replace('"format": 3', '"format": 4'))
     newer = path.read_text()
     for command in (["run", "study.yaml"], ["report"], ["show"]):
         assert "Upgrade dropexp" in run_cli(*command, status=2).stderr
@@ -83,7 +83,7 @@ def test_format_2_store_opens_with_its_values_ids_and_weights():
 def test_committed_store_of_format_1_opens_and_keeps_its_ids():
     shutil.copytree(STORES / "format-1", "results/format-1")
     results = dropexp.load("format-1")
-    assert list(results._plan.conditions) == ["afd1a416be23545a", "ada909f84da1ab9a"]
+    assert list(results._plan.candidates) == ["afd1a416be23545a", "ada909f84da1ab9a"]
     assert list(results.summary["n"]) == [2, 2]
     assert list(results.summary["test_acc"]) == [0.16, 0.11]
     assert len(results.metrics) == 12

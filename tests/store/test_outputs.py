@@ -41,3 +41,15 @@ def test_output_options_never_overwrite_inputs(study, has_origin):
         assert path.read_bytes() == content
     for _ in range(2):
         run_cli("report", study, "--out", "project/other.csv")
+
+
+@pytest.mark.parametrize("has_origin", [True, False])
+def test_imported_table_outside_of_the_project_is_not_overwritten(has_origin, tmp_path):
+    (path := tmp_path / "logs" / "runs.csv").parent.mkdir()
+    path.write_text("seed,val_acc\n0,0.5\n1,0.6\n")
+    run_cli("import", path)
+    if not has_origin:
+        shutil.rmtree("results/.dropexp")
+    assert "is an input" in run_cli("report", "--out", path, status=2).stderr
+    for _ in range(2 * has_origin):  # another file of that name is an ordinary output
+        run_cli("report", "--out", "runs.csv")

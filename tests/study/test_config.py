@@ -18,7 +18,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dropexp.analysis.summary import select_runs
-from dropexp.analysis.views import find_rows
+from dropexp.analysis.views import find_conditions
 from dropexp.core.errors import InputError
 from dropexp.store.studies import StudyStore
 from dropexp.study.document import parse_assignments
@@ -34,7 +34,7 @@ def test_paths_are_relative_to_the_study_file(monkeypatch):
     assert len(list_run_directories()) == 2
 
 
-def test_templates_equal_the_configs_of_the_repository():
+def test_every_config_is_a_template():
     configs = {path.stem: path.read_bytes() for path in REPOSITORY.glob("configs/*.yaml")}
     assert {name: file.read_bytes() for name, file in list_templates().items()} == configs
 
@@ -182,7 +182,7 @@ VALUES = st.recursive(
 def test_arbitrary_config_returns_plan_or_raises_input_error(configs):
     for config in configs:
         try:
-            assert plan_config(**config).points
+            assert plan_config(**config).conditions
         except InputError as error:
             assert str(error).endswith((".", "?"))
 
@@ -191,7 +191,7 @@ def test_set_option_overrides_any_key_and_sweep():
     text = "sweep: [{l2: [0, 1]}, {keep_ratio: [1, 0.25]}]"
     study = parse_text(text, "seeds=[4]", "sweep.1.keep_ratio=[1, 0.5]", "tune.l1=[1, 2]", "l2=3")
     assert (study.seeds.values, study.tune) == ([4], {"l1": [1, 2]})
-    assert [(point.l2, point.keep_ratio) for point in study.iterate_points()] == [
+    assert [(c.settings.l2, c.settings.keep_ratio) for c in study.iterate_conditions()] == [
         (3, 1),
         (3, 1),
         (3, 0.5),
@@ -218,4 +218,6 @@ def test_shipped_configs_are_valid_and_their_expectations_match(path):
     plan = prepare_study(*read_study(path), download=False).plan
     assert plan.expect
     for line in plan.expect:
-        assert find_rows(select_runs(plan, StudyStore(Path("none")).read_run), line.where, "where")
+        assert find_conditions(
+            select_runs(plan, StudyStore(Path("none")).read_run), line.where, "where"
+        )

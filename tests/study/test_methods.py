@@ -15,20 +15,20 @@ def get_values(point, key):
 
 @given(trial_count=st.integers(2, 12))
 def test_methods_share_samples_and_added_trials_preserve_existing_candidates(trial_count):
-    none, dropout, _ = plan_config(methods=METHODS, tune=TUNE, trials=trial_count).points
+    none, dropout, _ = plan_config(methods=METHODS, tune=TUNE, trials=trial_count).conditions
     assert get_values(none, "learning_rate") == get_values(dropout, "learning_rate")
     assert set(get_values(none, "keep_ratio")) == {1}
     assert all(0.3 <= value <= 0.95 for value in get_values(dropout, "keep_ratio"))
-    [more] = plan_config(methods={"Dropout": METHODS["Dropout"]}, tune=TUNE, trials=16).points
+    [more] = plan_config(methods={"Dropout": METHODS["Dropout"]}, tune=TUNE, trials=16).conditions
     assert more.candidates[:trial_count] == dropout.candidates
     decades = np.floor(np.log10(get_values(more, "learning_rate"))).tolist()
     assert min(map(decades.count, (-4, -3, -2))) >= 4
 
 
 def test_search_samples_integer_ranges_and_lists():
-    [point] = plan_config(tune={"shift": {"min": 1, "max": 3}}).points
+    [point] = plan_config(tune={"shift": {"min": 1, "max": 3}}).conditions
     assert sorted(get_values(point, "shift")) == [1, 2, 3]
-    [point] = plan_config(tune={"l1": [0, 1, 2], "hidden": [8, 9]}, trials=4).points
+    [point] = plan_config(tune={"l1": [0, 1, 2], "hidden": [8, 9]}, trials=4).conditions
     assert len(point.candidates) == 4
 
 
@@ -61,4 +61,4 @@ def test_baseline_is_resolved_among_methods(baseline, indices):
     plan = plan_config(
         methods={"l2": {"l2": 1}, "plain": None}, sweep={"epochs": [1, 2]}, baseline=baseline
     )
-    assert [point.baseline_index for point in plan.points] == indices
+    assert [point.baseline_index for point in plan.conditions] == indices

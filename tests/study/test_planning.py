@@ -14,7 +14,7 @@ def test_ineffective_sweep_is_reported():
 def test_conditions_share_one_validation_size():
     data = make_random_dataset(1000, 2)
     plan = run_on_dataset(data, sweep={"train_size": [50, 880]}, epochs=1, seeds=1)._plan
-    assert {each.settings.val_size for each in plan.conditions.values()} == {120}
+    assert {each.settings.val_size for each in plan.candidates.values()} == {120}
     with pytest.raises(dropexp.InputError, match="val_size"):
         run_on_dataset(data, sweep={"train_size": [50, 999]})
 
@@ -25,7 +25,7 @@ def test_implicit_test_set_is_reported():
 
 def test_batch_size_above_train_size_is_a_full_batch():
     run_cli("run", write_study(batch_size=10**9, seeds=1))
-    assert dropexp.load()._plan.points[0].candidates[0].settings.batch_size == 96
+    assert dropexp.load()._plan.conditions[0].candidates[0].settings.batch_size == 96
 
 
 def test_equal_conditions_run_once():
@@ -39,7 +39,7 @@ def test_equal_conditions_run_once():
         {"keep_ratio": [0.5], "dropout_epochs": [[1, 25], [1, 99]]},
     ]
     plan = plan_config(hidden=[9, 9], sweep=sweep)
-    assert [plan.format_label(each) for each in plan.conditions.values()] == [
+    assert [plan.format_label(each) for each in plan.candidates.values()] == [
         "no regularizer",
         "keep_ratio 0.5",
         "keep_ratio 0.5, dropout_scaling none",
@@ -65,7 +65,7 @@ def test_every_setting_with_an_effect_changes_the_id():
     names = [name for name, setting in SCHEMA.items() if setting.role != "reader"]
     names.remove("test_split")  # CIFAR-10 has an official test set
     configs = [base, base | {"dataset": "mnist"}, *(base | {n: changes.get(n, 0.3)} for n in names)]
-    assert len({id_ for c in configs for id_ in plan_config(**c).conditions}) == len(configs)
+    assert len({id_ for c in configs for id_ in plan_config(**c).candidates}) == len(configs)
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_every_setting_with_an_effect_changes_the_id():
 )
 def test_baseline_is_selected_by_rule(config, baselines, words):
     plan = plan_config(**config)
-    assert [point.baseline_index for point in plan.points] == baselines
+    assert [point.baseline_index for point in plan.conditions] == baselines
     assert words in plan.baseline_rule
 
 
@@ -103,7 +103,7 @@ def test_swept_setting_that_only_some_tuned_values_use_is_still_shown():
 
 def test_plan_resolves_default_sizes_and_implicit_test_set():
     def sizes(**config):
-        settings = plan_config(**config).points[0].candidates[0].settings
+        settings = plan_config(**config).conditions[0].candidates[0].settings
         return settings.train_size, settings.val_size, settings.test_size, settings.epochs
 
     write_study()

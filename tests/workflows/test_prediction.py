@@ -35,10 +35,10 @@ def test_validation_rows_reproduce_each_run_for_every_regularizer():
     }
     write_study(sweep={}, methods=methods, hidden=[7, 5], seeds=[3], learning_rate=0.02)
     results, data = dropexp.run("study.yaml", save_weights=True, plugins=plugins), make_blobs()
-    for row in results._summary.rows:
+    for row in results._summary.conditions:
         records = row.runs[0].read_held_out()
         records = records[~records["test"]]
-        frame = results.predict(data.x[records["row"]], {"method": row.point.method}, seed=3)
+        frame = results.predict(data.x[records["row"]], {"method": row.planned.method}, seed=3)
         labels = data.y[records["row"]]
         assert np.mean(frame["prediction"] == labels.astype(str)) == row.get_mean("val_acc")
         probabilities = frame.filter(like="probability").to_numpy()[np.arange(len(labels)), labels]

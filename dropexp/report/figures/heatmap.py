@@ -68,8 +68,9 @@ def draw_cells(
     for condition in conditions:
         value = condition.get_mean(column)
         if shows_effect:
-            difference = condition.differences.get(column)
-            value = (difference and difference.mean) if condition.baseline else 0
+            value = getattr(
+                condition.differences.get(column), "mean", None if condition.baseline else 0
+            )
         # A setting without effect here, such as the scaling of no dropout, fills its whole line.
         cell = tuple(
             slice(None)
