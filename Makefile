@@ -48,6 +48,7 @@ crosscheck: .venv/installed-torch
 
 bench: .venv/installed-torch
 	$(BIN)/python benchmarks/identical_arithmetic.py
+	$(BIN)/python benchmarks/tuning.py
 	$(BIN)/python benchmarks/less_work.py
 	$(BIN)/python benchmarks/features.py
 
@@ -56,6 +57,7 @@ scale: install
 
 coverage: .venv/installed-dev
 	PYTHONPATH=tests $(BIN)/python scripts/measure_coverage.py
+	$(BIN)/python scripts/measure_placebo.py
 
 example: install
 	rm -rf results/example

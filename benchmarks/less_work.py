@@ -1,7 +1,5 @@
 """Time to an answer, where dropexp saves work rather than doing the same work faster."""
 
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -9,7 +7,6 @@ import numpy as np
 from measure import measure_commands
 from scipy import stats
 from workloads import (
-    DIRECTORY,
     MISSION,
     create_directory,
     create_dropexp_command,
@@ -25,10 +22,6 @@ from dropexp.analysis.intervals import (
 )
 from dropexp.core.system_resources import count_usable_cores
 
-RELEASE = "1d33f79"
-ONE_CONDITION = MISSION | {"sweep": {}}
-GRID = {"learning_rate": [1e-4, 2.5e-4, 5e-4, 1e-3], "keep_ratio": [0.2, 0.4, 0.6, 0.8]}
-SPACE = {"learning_rate": [1e-4, 1e-3, True], "keep_ratio": [0.2, 0.8, False]}
 # From 40 seeds of the mission's sweep, in points: the effects, the SDs of a paired difference on
 # the validation and the test set, and the SD that the shared test examples contribute.
 EFFECTS, VAL_SD, TEST_SD, SHARED_SD = {0.5: 0.8, 0.25: 1.6}, 1.7, 1.1, 0.1
@@ -45,45 +38,6 @@ def measure_study(scratch, config, **options):
 
 def print_row(name, ours, theirs, note):
     print(f"| {name} | {ours:.0f} s | {theirs:.0f} s | {theirs / ours:.2f}× | {note} |", flush=True)
-
-
-def compare_with_release(scratch):
-    subprocess.run([sys.executable, "-m", "venv", scratch / "release"], check=True)
-    source = f"git+{DIRECTORY.parent.as_uri()}@{RELEASE}"
-    subprocess.run(
-        [scratch / "release/bin/pip", "install", "-q", source], check=True, capture_output=True
-    )
-    config = ONE_CONDITION | {"tune": GRID}
-    ours, [our_row] = measure_study(scratch, config)
-    theirs, [their_row] = measure_study(scratch, config, program=[scratch / "release/bin/dropexp"])
-    note = f"test_acc {our_row['test_acc']} / {their_row['test_acc']}"
-    print_row("tuning against 0.1.0, CPU time", ours.cpu_seconds, theirs.cpu_seconds, note)
-
-
-def compare_with_optuna(scratch):
-    tune = {
-        name: dict(zip(("min", "max", "log"), bounds, strict=True))
-        for name, bounds in SPACE.items()
-    }
-    work_path, directory = (
-        write_peer_work(scratch, ONE_CONDITION, space=SPACE, trials=16),
-        create_directory(scratch),
-    )
-    theirs = measure_commands(
-        [[sys.executable, DIRECTORY / "optuna_peer.py", work_path, "0", "1"]], directory
-    )
-    their_accuracy = float((directory / "test_acc.txt").read_text())
-    for tune_seed_count in (2, 1):
-        ours, [row] = measure_study(
-            scratch, ONE_CONDITION | {"tune": tune, "trials": 16, "tune_seeds": tune_seed_count}
-        )
-        note = f"test_acc {row['test_acc']} / {their_accuracy:.4f}"
-        print_row(
-            f"tuning against Optuna, tune_seeds {tune_seed_count}",
-            ours.seconds,
-            theirs.seconds,
-            note,
-        )
 
 
 def find_t_test_seeds(effect):
@@ -106,10 +60,10 @@ def simulate_sequential(study_count=2000):
         for stage in STAGES:
             for i in np.flatnonzero(np.logical_not(is_decided)):
                 difference = estimate_paired_difference(
-                    differences[i, :stage], sampling, 0, len(STAGES)
+                    differences[i, :stage], sampling, 0, 1 / len(STAGES)
                 )
                 counts[i], p_values[i] = stage, difference.p_value
-            is_decided = apply_holm_correction(p_values)
+            is_decided = [each <= 0.05 for each in apply_holm_correction(p_values)]
         outcomes.append((sum(counts) + max(counts), all(is_decided)))
     return np.mean(outcomes, axis=0)
 
@@ -139,5 +93,4 @@ def compare_time_to_decide(scratch):
 if __name__ == "__main__":
     print("| work | dropexp | other | ratio | note |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
-        for compare in compare_with_release, compare_with_optuna, compare_time_to_decide:
-            compare(Path(scratch))
+        compare_time_to_decide(Path(scratch))

@@ -14,6 +14,7 @@ from dropexp.workflows.run import prepare_run
 DIRECTORY = Path(__file__).resolve().parent
 MISSION = yaml.safe_load((DIRECTORY.parent / "configs/sweep.yaml").read_text())
 del MISSION["expect"]
+MISSION["seeds"] = 5
 
 
 def create_directory(scratch):

@@ -10,7 +10,7 @@ optimizer: adam
 learning_rate: 5e-4
 batch_size: 100
 epochs: 25
-seeds: 5                # 0..4, or a list
+seeds: 10               # 0..9, or a list
 sweep:
   keep_ratio: [1.0, 0.75, 0.5, 0.25]   # the fraction of units that is kept
 expect:

@@ -17,6 +17,7 @@ from dropexp.core.files import prepare_output, write_atomically, write_output
 from dropexp.report import findings, notes, records
 from dropexp.report.content import Report
 from dropexp.report.formats import FORMATS
+from dropexp.report.headline import describe_headline
 from dropexp.report.tables import resolve_column_names
 from dropexp.report.terminal import render_brief_report
 from dropexp.store.outputs import check_output_path
@@ -67,7 +68,7 @@ class Results:
 
     @cached_property
     def trials(self) -> pd.DataFrame:
-        """The rows of trials.csv: one for each tuning candidate."""
+        """The rows of trials.csv: one for each candidate of each search."""
         return records.build_frame(records.build_trial_records(self._summary))
 
     def select_conditions(
@@ -95,8 +96,8 @@ class Results:
 
     @property
     def headline(self) -> str:
-        """The study's answer in one or two sentences."""
-        return findings.describe_headline(self._summary)
+        """The study's answer, with its caveats."""
+        return describe_headline(self._summary)
 
     @property
     def findings(self) -> list[str]:

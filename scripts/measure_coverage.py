@@ -6,8 +6,10 @@ from simulation import (
     STAGES,
     measure_coverage,
     measure_false_verdicts,
+    measure_false_verdicts_of_raised_max,
     measure_group_coverage,
     measure_metric_coverage,
+    measure_winner_coverage,
 )
 
 STUDY_COUNT = 2000
@@ -19,5 +21,13 @@ for name, regime in {"seeds": HIGH_SEED_VARIANCE, "examples": HIGH_EXAMPLE_VARIA
 print("Groups of 6 rows:", [measure_group_coverage(k, True, STUDY_COUNT) for k in (5, 20)])
 for column, rate in measure_metric_coverage(STUDY_COUNT).items():
     print(f"{column}:", rate)
-for stages in [5], STAGES:
+for stages in {5: 1}, STAGES:
     print(f"False verdicts, {stages=}:", measure_false_verdicts(stages, True, STUDY_COUNT))
+
+
+print("False verdicts up to 640 seeds:", measure_false_verdicts_of_raised_max(10 * STUDY_COUNT))
+for shift in 0.03, 0.1:
+    print(
+        f"Winner of 12, {shift=} (all, named as better):",
+        measure_winner_coverage(shift, STUDY_COUNT),
+    )

@@ -14,12 +14,15 @@ from dropexp.analysis.intervals import (
     compute_sampling_variances,
     estimate_paired_difference,
 )
+from dropexp.analysis.recommendation import recommend_condition
 from dropexp.analysis.summary import summarize_runs
 from dropexp.core.metrics import DECIDING_METRICS, METRICS
 from dropexp.core.records import HELD_OUT_DTYPE, Predictions, RunStatus
 from dropexp.core.settings import Role
+from dropexp.report.headline import get_selected_difference
 from dropexp.store.runs import Run
 from dropexp.study.plan import Candidate, Condition, Declaration, Plan
+from dropexp.study.seeds import Seeds
 
 POOL_SIZE, HELD_OUT_SIZE = 4000, 1000
 # The SDs of an example's effect under a condition, and of a run's. In points of a paired
@@ -94,12 +97,12 @@ def summarize_conditions(*conditions, test_size=0, **options):
         seeds,
         planned,
         ["l2"],
-        **{"stages": [len(seeds)], "capabilities": BACKEND.capabilities} | options,
+        **{"stages": {len(seeds): 1.0}, "capabilities": BACKEND.capabilities} | options,
     )
     return summarize_runs(plan, lambda id_, seed: conditions[int(id_)][seed])
 
 
-STAGES = [5, 10, 20, 40]
+STAGES = Seeds(range(40), is_sequential=True).get_stages()
 
 
 def estimate_interval(groups, condition, baseline, uses_examples=True):
@@ -164,8 +167,41 @@ def measure_metric_coverage(study_count=300):
 
 def measure_false_verdicts(stages, is_fixed, study_count):
     rng = np.random.default_rng(0)
-    studies = (simulate_runs(rng, stages[-1], is_fixed, [0] * 4) for _ in range(study_count))
+    studies = (simulate_runs(rng, max(stages), is_fixed, [0] * 4) for _ in range(study_count))
     summaries = (summarize_conditions(*runs, stages=stages) for runs in studies)
     return np.mean(
         [any(row.verdict in ("better", "worse") for row in s.conditions) for s in summaries]
     )
+
+
+def measure_false_verdicts_of_raised_max(study_count):
+    """One comparison without an effect is tested at every stage up to 640 seeds."""
+    rng, stages = np.random.default_rng(0), Seeds(range(640), is_sequential=True).get_stages()
+
+    def is_significant(differences):
+        tests = (
+            estimate_paired_difference(differences[:k], SamplingVariance(), 0, stages[k])
+            for k in stages
+        )
+        return any(each.p_value <= 0.05 for each in tests)
+
+    return np.mean([is_significant(rng.normal(size=640)) for _ in range(study_count)])
+
+
+def measure_winner_coverage(shift, study_count):
+    """Return the coverage of the headline's interval among 12 equal gains: in all studies, and in
+    those with a `better` condition."""
+    rng, outcomes = np.random.default_rng(0), []
+    truth = stats.norm.cdf(shift / np.linalg.norm([1, NOISE_SD, *HIGH_EXAMPLE_VARIANCE])) - 0.5
+    for _ in range(study_count):
+        summary = summarize_conditions(*simulate_runs(rng, 5, False, [0] + [shift] * 12))
+        best = recommend_condition(summary)
+        best = (
+            best
+            if best.baseline
+            else max(summary.conditions[1:], key=lambda c: c.get_mean("val_acc"))
+        )
+        d = get_selected_difference(summary, best)
+        outcomes.append((d.low <= truth <= d.high, best.verdict == "better"))
+    is_covered, is_better = np.transpose(outcomes)
+    return is_covered.mean(), is_covered[is_better].mean()

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from dropexp.analysis.conditions import ConditionSummary, Verdict
 from dropexp.analysis.summary import Summary
-from dropexp.analysis.verdicts import get_effect, is_at_chance, is_below_floor
+from dropexp.analysis.verdicts import get_effect, is_at_chance, is_below_floor, is_selected_on
 from dropexp.analysis.views import find_conditions
 from dropexp.core.errors import InputError, suggest_name
 from dropexp.core.metrics import parse_column
@@ -38,6 +38,7 @@ def check_expectations(summary: Summary, expectations: Sequence[Expectation]) ->
     checks = []
     for line in expectations:
         claim = f"{line.metric} {line.test.replace('_', ' ')} {line.target}"
+        claim += "" if line.margin is None else f" with margin {line.margin:g}"
         for condition in find_matching_conditions(summary, line):
             status, measured = evaluate_expectation(summary, condition, line)
             checks.append(Check(status, f"{condition.label}: {claim}", measured))
@@ -63,8 +64,8 @@ def find_matching_conditions(summary: Summary, line: Expectation) -> list[Condit
             f"{where} matches only a baseline, which is compared with nothing. "
             "Use at_least or at_most for it."
         )
-    involved = [*compared, *(c.baseline for c in compared if c.baseline)]
-    if parse_column(line.metric).split == "val" and any(c.planned.is_selected for c in involved):
+    is_held_out = parse_column(line.metric).split != "train"
+    if is_held_out and any(is_selected_on(condition, line.metric) for condition in compared):
         raise InputError(
             f"expect: `is` cannot judge {line.metric}, because tuning or early stopping selected "
             f"on the validation set. Use test_{line.metric.removeprefix('val_')}."
@@ -102,9 +103,10 @@ def evaluate_direction(
     d = condition.differences.get(line.metric)
     if not d or d.low is None or d.high is None:
         return CheckStatus.UNDECIDED, "an interval needs two seeds or more in both conditions"
-    measured = (
-        f"{d.mean:+z.4f} ({d.low:+z.4f} to {d.high:+z.4f}) against {condition.baseline.label}"
-    )
+    measured = f"{d.mean:+.4f} ({d.low:+.4f} to {d.high:+.4f}) against {condition.baseline.label}"
+    if line.margin is not None:
+        worst = d.low if parse_column(line.metric).sign > 0 else -d.high
+        return CheckStatus.PASS if worst >= -line.margin else CheckStatus.FAIL, measured
     expected_effect = parse_column(line.metric).sign * (1 if line.target == "higher" else -1)
     if line.metric == summary.column and condition.verdict is Verdict.EQUIVALENT:
         return CheckStatus.FAIL, f"{measured}; it is within min_effect"
@@ -114,6 +116,6 @@ def evaluate_direction(
         is_at_chance(condition, line.metric) or is_below_floor(condition, line.metric)
     ):
         measured += "; it stays at chance"
-    elif d.excludes_zero and line.metric not in condition.significant:
+    elif d.excludes_zero and not condition.is_significant(line.metric):
         measured += "; not significant after the correction for multiple comparisons"
     return CheckStatus.FAIL, measured

@@ -40,12 +40,11 @@ def shares_split(condition: ConditionSummary) -> bool:
 def compare_with_baseline(
     condition: ConditionSummary,
     columns: Sequence[str],
-    stage_count: int,
     baseline_records: Mapping[int, Array],
 ) -> dict[str, Difference]:
     """Return the difference in each of `columns` that both conditions have."""
     assert condition.baseline
-    pairs = condition.get_pairs()
+    pairs = [(condition.done[s], condition.baseline.done[s]) for s in condition.get_paired_seeds()]
     parsed = {
         c: parse_column(c)
         for c in columns
@@ -75,7 +74,7 @@ def compare_with_baseline(
             by_field = compute_sampling_variances(parts[: len(pairs)], parts[len(pairs) :], fields)
             variances |= {(split, field): variance for field, variance in by_field.items()}
 
-    differences = {}
+    differences, alpha_share = {}, condition.plan.get_alpha_share(condition.compared_seed_count)
     for name, (split, metric, _) in parsed.items():
         sampling = variances.get((split, metric.field), SamplingVariance())
         unit_count: float = sampling.unit_count or condition.candidate.settings.get(
@@ -85,6 +84,6 @@ def compare_with_baseline(
             unit_count *= condition.get_mean(f"{split}_balance") or 1
         resolution = 1 / unit_count if unit_count and metric.unit is Unit.FRACTION else 0
         differences[name] = estimate_paired_difference(
-            condition.compute_seed_differences(name), sampling, resolution, stage_count
+            condition.compute_seed_differences(name), sampling, resolution, alpha_share
         )
     return differences

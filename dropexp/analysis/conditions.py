@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from dropexp.analysis.intervals import Difference
+from dropexp.analysis.intervals import ALPHA, Difference
+from dropexp.analysis.tuning import Search, find_edges, summarize_winners
 from dropexp.core.arrays import Array
+from dropexp.core.metrics import add_gaps
 from dropexp.core.records import RunStatus
 from dropexp.store.runs import Run
-from dropexp.study.plan import Candidate, Condition
+from dropexp.study.plan import Candidate, Condition, Plan
 from dropexp.study.yaml_loader import normalize_key
 
 
@@ -25,20 +27,21 @@ class Verdict(StrEnum):
     GAP_ONLY = "gap only"
     UNCLEAR = "unclear"
     PENDING = "pending"  # tuning is not finished
+    NO_VERDICT = "no verdict"  # the deciding metric cannot judge it
 
 
 @dataclass(eq=False)
 class ConditionSummary:
-    name: str
-    label: str  # the name with the tuned values
+    plan: Plan
     planned: Condition
-    candidate: Candidate  # the candidate that tuning selected
-    trials: dict[str, list[Run]]  # by candidate id; empty without tuning
+    searches: list[Search] = field(default_factory=list)  # one for each seed, or a shared one
     runs: list[Run] = field(default_factory=list)  # on the study's seeds, as far as required
+    winners: dict[int, Candidate] = field(default_factory=dict)  # the candidate of each seed's run
     baseline: ConditionSummary | None = None
+    seed_count: int = 0  # of the seeds that it requires so far
     compared_seed_count: int = 0  # the stage at which the comparison stands
     differences: dict[str, Difference] = field(default_factory=dict)  # by column
-    significant: set[str] = field(default_factory=set)  # columns, after the Holm correction
+    p_values: dict[str, float] = field(default_factory=dict)  # after the Holm correction
     unpaired_seeds: list[int] = field(default_factory=list)  # with other splits or streams
     verdict: Verdict = Verdict.BASELINE
 
@@ -46,10 +49,22 @@ class ConditionSummary:
     def method(self) -> str:
         return self.planned.method
 
-    def set_runs(self, runs: list[Run]) -> None:
-        self.runs = runs
-        for name in ("done", "values"):
+    def clear_cache(self) -> None:
+        for name in ("done", "values", "candidate", "label"):
             vars(self).pop(name, None)
+
+    @cached_property
+    def candidate(self) -> Candidate:
+        """Its settings. A tuned one has the median of the winners, or the most frequent value."""
+        return summarize_winners(self.planned, list(self.winners.values()))
+
+    @cached_property
+    def label(self) -> str:
+        return self.plan.format_name(self.planned, self.candidate)
+
+    @cached_property
+    def edges(self) -> dict[str, str]:
+        return find_edges(self.planned, self.searches)
 
     @cached_property
     def done(self) -> dict[int, Run]:
@@ -60,32 +75,46 @@ class ConditionSummary:
         """The final values by seed, of each column that every done run has."""
         finals = [run.final for run in self.done.values()]
         names = [name for name in (finals[0] if finals else ()) if all(name in f for f in finals)]
-        return {name: np.array([final[name] for final in finals]) for name in names}
+        return add_gaps({name: np.array([final[name] for final in finals]) for name in names})
 
     @cached_property
     def histories(self) -> list[dict[str, Array]]:
         """The histories of the finished runs, or of the unfinished runs if there are none."""
         runs = self.done.values() or (r for r in self.runs if r.status is not RunStatus.DIVERGED)
-        return [run.get_history() for run in runs]
+        with np.errstate(invalid="ignore"):
+            return [add_gaps(run.get_history()) for run in runs]
+
+    @property
+    def is_evaluated(self) -> bool:
+        """Whether dropexp measured its metrics: in evaluation mode, and for each example."""
+        return self.plan.capabilities.has_builtin_metrics or "train_floor" in self.values
 
     @property
     def diverged_count(self) -> int:
         return sum(run.status is RunStatus.DIVERGED for run in self.runs)
 
-    @cached_property
+    @property
     def missing_trial_count(self) -> int:
-        return sum(not run.is_finished for runs in self.trials.values() for run in runs)
+        return sum(search.missing_count for search in self.searches)
 
     @property
     def missing_count(self) -> int:
         return self.missing_trial_count + sum(not run.is_finished for run in self.runs)
 
+    def is_significant(self, column: str) -> bool:
+        return self.p_values.get(column, 1) <= ALPHA
+
     def matches(self, where: Mapping[str, Any]) -> bool:
-        settings = {key: value for key, value in where.items() if key != "method"}
         if "method" in self.candidate.user_settings:
             return self.candidate.matches(where)
+        settings = {key: value for key, value in where.items() if key != "method"}
         is_method = normalize_key(where.get("method", self.method)) == normalize_key(self.method)
         return is_method and self.candidate.matches(settings)
+
+    def get_display_value(self, key: str) -> Any:
+        """Return "" for a setting without effect, and for one that tuning has yet to select."""
+        is_pending = key in self.planned.tuned and not self.winners
+        return "" if is_pending else self.candidate.get_display_value(key)
 
     def get_mean(self, column: str) -> float | None:
         return float(self.values[column].sum()) / len(self.done) if column in self.values else None
@@ -99,13 +128,17 @@ class ConditionSummary:
         """False for imported runs whose seeds are not the baseline's."""
         return self.baseline is not None and self.planned.seeds == self.baseline.planned.seeds
 
-    def get_pairs(self) -> list[tuple[Run, Run]]:
-        """Return the compared runs, each with the baseline's run of the same seed."""
+    def get_paired_seeds(self) -> list[int]:
+        """Return the compared seeds on which both it and its baseline have a finished run."""
         others = self.baseline.done if self.baseline and self.is_paired else {}
-        compared = (run for run in self.runs[: self.compared_seed_count] if run.seed in self.done)
-        return [(run, others[run.seed]) for run in compared if run.seed in others]
+        seeds = self.planned.seeds or self.plan.seeds[: self.compared_seed_count]
+        return [seed for seed in seeds if seed in self.done and seed in others]
+
+    def get_seed_values(self, column: str, seeds: list[int]) -> Array:
+        by_seed = dict(zip(self.done, self.values[column].tolist(), strict=True))
+        return np.array([by_seed[seed] for seed in seeds])
 
     def compute_seed_differences(self, column: str) -> Array:
-        return np.array(
-            [run.final[column] - other.final[column] for run, other in self.get_pairs()]
-        )
+        assert self.baseline
+        seeds = self.get_paired_seeds()
+        return self.get_seed_values(column, seeds) - self.baseline.get_seed_values(column, seeds)

@@ -3,7 +3,8 @@
 import math
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -25,13 +26,46 @@ class SamplingVariance(NamedTuple):
 
 @dataclass(frozen=True)
 class Difference:
+    """Its interval is the wider of a t interval over seeds and a normal interval over examples."""
+
     mean: float
     seed_count: int
     seed_variance: float = 0.0  # observed, of one seed's difference
     shared_variance: float = 0.0
-    low: float | None = None  # one seed gives no interval
-    high: float | None = None
-    p_value: float = 1.0  # corrected for the number of stages
+    degrees_of_freedom: float = 0.0  # 0 for one seed, which gives no interval
+    example_error: float = 0.0
+    alpha_share: float = 1.0  # of this test among sequential stages
+
+    @property
+    def seed_error(self) -> float:
+        return math.sqrt(self.seed_variance / self.seed_count + self.shared_variance)
+
+    @cached_property
+    def margin(self) -> float:
+        quantile = 1 - ALPHA * self.alpha_share / 2
+        seed_margin = stdtrit(self.degrees_of_freedom, quantile) * self.seed_error
+        return float(max(seed_margin, ndtri(quantile) * self.example_error))
+
+    @property
+    def low(self) -> float | None:
+        return self.mean - self.margin if self.degrees_of_freedom else None
+
+    @property
+    def high(self) -> float | None:
+        return self.mean + self.margin if self.degrees_of_freedom else None
+
+    @cached_property
+    def p_value(self) -> float:
+        """It is corrected for the sequential stages, and not for other comparisons."""
+        if not self.degrees_of_freedom:
+            return 1.0
+        seed_tail = stdtr(self.degrees_of_freedom, -abs(self.mean) / max(self.seed_error, 1e-30))
+        example_tail = ndtr(-abs(self.mean) / max(self.example_error, 1e-30))
+        return min(1.0, 2 * float(max(seed_tail, example_tail)) / self.alpha_share)
+
+    def correct_for_selection(self, option_count: int) -> Difference:
+        """Return the interval that holds for the best of `option_count` (Bonferroni's)."""
+        return replace(self, alpha_share=self.alpha_share / option_count)
 
     def is_within(self, margin: float) -> bool:
         return all(end is not None and abs(end) <= margin for end in (self.low, self.high))
@@ -72,32 +106,23 @@ def compute_sampling_variances(
 
 
 def estimate_paired_difference(
-    differences: Array, sampling: SamplingVariance, resolution: float = 0.0, stage_count: int = 1
+    differences: Array, sampling: SamplingVariance, resolution: float = 0.0, alpha_share: float = 1
 ) -> Difference:
-    """Return the wider of a t interval over seeds and a normal interval over examples.
+    """Return the mean of `differences` with its interval.
 
     Args:
         differences: One for each seed.
         sampling: The variance that the per-example results imply.
         resolution: The change in the metric from one example, if that is discrete.
-        stage_count: How often the study may test this difference. Each test gets an equal alpha.
+        alpha_share: The part of alpha for this stage of sequential seeds.
     """
     k, mean = len(differences), float(differences.mean())
     if k < 2:
         return Difference(mean, k)
-    seed_variance, quantile = float(differences.var(ddof=1)), 1 - ALPHA / stage_count / 2
-    seed_error = math.sqrt(seed_variance / k + sampling.shared)
     # n examples that all agree cannot exclude a change in about 3 of n (the rule of three).
     example_error = math.sqrt(sampling.per_seed / k + sampling.shared + (1.5 * resolution) ** 2)
-    margin = float(max(stdtrit(k - 1, quantile) * seed_error, ndtri(quantile) * example_error))
-    tail = max(
-        stdtr(k - 1, -abs(mean) / max(seed_error, 1e-30)),
-        ndtr(-abs(mean) / max(example_error, 1e-30)),
-    )
-    p_value = min(1.0, 2 * float(tail) * stage_count)
-    return Difference(
-        mean, k, seed_variance, sampling.shared, mean - margin, mean + margin, p_value
-    )
+    variance = float(differences.var(ddof=1))
+    return Difference(mean, k, variance, sampling.shared, k - 1, example_error, alpha_share)
 
 
 def estimate_welch_difference(values: Array, baseline: Array) -> Difference:
@@ -108,20 +133,15 @@ def estimate_welch_difference(values: Array, baseline: Array) -> Difference:
         return Difference(mean, k)
     variances = np.maximum([values.var(ddof=1), baseline.var(ddof=1)] / counts, 1e-30)
     degrees = variances.sum() ** 2 / (variances**2 / (counts - 1)).sum()
-    error = math.sqrt(variances.sum())
-    margin = float(stdtrit(degrees, 1 - ALPHA / 2)) * error
-    p_value = 2 * float(stdtr(degrees, -abs(mean) / error))
-    return Difference(mean, k, k * error**2, 0.0, mean - margin, mean + margin, p_value)
+    return Difference(mean, k, k * float(variances.sum()), 0.0, float(degrees))
 
 
-def apply_holm_correction(p_values: Sequence[float]) -> list[bool]:
-    """Return whether each of `p_values` is significant at family-wise error rate `ALPHA`."""
-    is_significant = [False] * len(p_values)
+def apply_holm_correction(p_values: Sequence[float]) -> list[float]:
+    """Return adjusted p-values. Those at most `ALPHA` have that family-wise error rate."""
+    adjusted, largest = [1.0] * len(p_values), 0.0
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        if p_values[index] > ALPHA / (len(p_values) - rank):
-            break
-        is_significant[index] = True
-    return is_significant
+        adjusted[index] = largest = min(1.0, max(largest, p_values[index] * (len(p_values) - rank)))
+    return adjusted
 
 
 def estimate_required_seeds(difference: Difference, comparison_count: int) -> int | None:

@@ -5,36 +5,31 @@ seeds stop comparisons. Both are replayed from the stored runs, so an interrupti
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from itertools import pairwise
 
 from dropexp.analysis.comparisons import compare_with_baseline
 from dropexp.analysis.conditions import ConditionSummary
-from dropexp.analysis.tuning import find_tuning_column, select_candidate
+from dropexp.analysis.tuning import RunReader, replay_search
 from dropexp.analysis.verdicts import assign_verdicts, is_open
 from dropexp.core.metrics import (
     ECE,
-    GAP_COLUMNS,
     SPLIT_NAMES,
     Metric,
+    add_gaps,
     find_deciding_column,
+    get_gap_column,
     list_columns,
     parse_column,
 )
 from dropexp.core.records import RunStatus
+from dropexp.runner.jobs import RequiredRun
+from dropexp.runner.sequences import TrialSequence
 from dropexp.store.runs import Run
 from dropexp.store.tables import merge_columns
-from dropexp.study.plan import Candidate, Condition, Plan
-
-RunReader = Callable[[str, int], Run]  # by condition id and seed
-
-
-class RequiredRun(NamedTuple):
-    candidate: Candidate
-    run: Run
-    is_trial: bool
+from dropexp.study.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -67,24 +62,22 @@ class Summary:
 
     @property
     def gap(self) -> str:
-        return GAP_COLUMNS[self.held_out]
+        return get_gap_column(self.held_out, self.metric.name)
 
     @cached_property
     def columns(self) -> list[str]:
-        """Every metric column of the study, the built-in ones first."""
-        runs = [run for condition in self.conditions for run in condition.done.values()]
-        has_test = any(c.candidate.settings.get("test_size") for c in self.conditions)
-        splits = SPLIT_NAMES if has_test else ("train", "val")
+        """Every metric column of the study: the built-in ones, the logged ones, and their gaps."""
         if self.plan.capabilities.has_builtin_metrics:
-            return [name for split in splits for name in list_columns(split)]
-        final_names = {name for run in runs for name in run.final}
-        built_in = [
-            name for split in SPLIT_NAMES for name in list_columns(split) if name in final_names
-        ]
-        logged = merge_columns(run.columns for run in runs)
-        return list(
-            dict.fromkeys([*built_in, *(n for n in logged if n not in ("epoch", "seconds"))])
-        )
+            has_test = any(c.candidate.settings.get("test_size") for c in self.conditions)
+            splits = SPLIT_NAMES if has_test else ("train", "val")
+            names = [name for split in splits for name in list_columns(split)]
+        else:
+            runs = [run for condition in self.conditions for run in condition.done.values()]
+            final_names = {name for run in runs for name in run.final}
+            names = [n for split in SPLIT_NAMES for n in list_columns(split) if n in final_names]
+            logged = merge_columns(run.columns for run in runs)
+            names += [name for name in logged if name not in ("epoch", "seconds")]
+        return list(add_gaps(dict.fromkeys(names, 0.0)))
 
     @cached_property
     def compared_columns(self) -> list[str]:
@@ -94,87 +87,77 @@ class Summary:
     @cached_property
     def required_runs(self) -> list[RequiredRun]:
         """The distinct required runs. A reported run takes precedence over an equal trial."""
-        runs = {
-            (id_, run.seed): RequiredRun(self.plan.candidates[id_], run, is_trial=True)
-            for condition in self.conditions
-            for id_, trial_runs in condition.trials.items()
-            for run in trial_runs
-        }
+        runs: dict[tuple[str, int], RequiredRun] = {}
+        for search in (search for c in self.conditions for search in c.searches):
+            for trial in search.trials:
+                for index, run in enumerate(trial.runs):
+                    sequences: tuple[TrialSequence, ...] = (
+                        (search.sequence,) if search.sequence and index == 0 else ()
+                    )
+                    if other := runs.get(key := (trial.candidate.id, run.seed)):
+                        sequences = other.sequences and sequences and other.sequences + sequences
+                        run = run if other.run.is_finished else other.run
+                    runs[key] = RequiredRun(trial.candidate, run, True, sequences)
         for condition in self.conditions:
-            runs |= {
-                (condition.candidate.id, r.seed): RequiredRun(condition.candidate, r, False)
-                for r in condition.runs
-            }
+            for run in condition.runs:
+                winner = condition.winners[run.seed]
+                runs[winner.id, run.seed] = RequiredRun(winner, run)
         return list(runs.values())
 
     @cached_property
     def runs(self) -> dict[str, list[Run]]:
         """The required runs by condition id."""
         runs = defaultdict(list)
-        for candidate, run, _ in self.required_runs:
+        for candidate, run, *_ in self.required_runs:
             runs[candidate.id].append(run)
         return dict(runs)
 
     @cached_property
     def tuning_column(self) -> str:
         """The validation column by which candidates were selected."""
-        trials = {
-            id_: runs for condition in self.conditions for id_, runs in condition.trials.items()
-        }
-        return find_tuning_column(self.plan, trials)
+        searches = [search for condition in self.conditions for search in condition.searches]
+        return min(searches, key=lambda search: search.missing_count).column
 
     @cached_property
     def comparison_count(self) -> int:
         return sum(c.baseline is not None for c in self.conditions)
 
 
-def create_condition_summary(
-    plan: Plan, condition: Condition, read_run: RunReader
-) -> ConditionSummary:
-    trials, candidate = {}, condition.candidates[0]
-    if len(condition.candidates) > 1:
-        trials = {
-            c.id: [read_run(c.id, seed) for seed in plan.tune_seeds] for c in condition.candidates
-        }
-        selected = select_candidate(trials, find_tuning_column(plan, trials), plan.tie_breakers)
-        candidate = plan.candidates[selected]
-    name = plan.format_name(condition, candidate)
-    is_selected = all(run.is_finished for runs in trials.values() for run in runs)
-    label = plan.format_label(candidate, condition) if is_selected else name
-    return ConditionSummary(name, label, condition, candidate, trials)
-
-
-def require_full_run(run: Run) -> Run:
-    return (
-        Run(run.directory, run.seed, RunStatus.OUTDATED)
-        if run.is_trial and run.is_finished
-        else run
-    )
+def extend_runs(condition: ConditionSummary, seeds: Sequence[int], read_run: RunReader) -> None:
+    """Add the searches of `seeds`, and the runs of those whose winner is known."""
+    plan, planned, searches = condition.plan, condition.planned, condition.searches
+    if len(planned.candidates) > 1 and not (planned.searches or searches):
+        ids = [each.id for each in planned.candidates]
+        searches.append(replay_search(plan, planned, ids, plan.tune_seeds, read_run))
+    for seed in seeds:
+        if planned.searches:
+            searches.append(replay_search(plan, planned, planned.searches[seed], [seed], read_run))
+        if winner := searches[-1].winner if searches else planned.candidates[0]:
+            run = read_run(winner.id, seed)
+            is_partial = run.status is RunStatus.PRUNED or (run.is_trial and run.is_finished)
+            condition.runs.append(run.mark_outdated() if is_partial else run)
+            condition.winners[seed] = winner
+    condition.clear_cache()
 
 
 def select_runs(plan: Plan, read_run: RunReader) -> Summary:
     """Return the conditions with their required runs, without the final comparisons."""
-    conditions = [create_condition_summary(plan, c, read_run) for c in plan.conditions]
-    for index, condition in enumerate(conditions):
-        condition.baseline = (
-            conditions[condition.planned.baseline_index]
-            if condition.planned.baseline_index != index
-            else None
-        )
+    conditions = [ConditionSummary(plan, planned) for planned in plan.conditions]
+    for condition in conditions:
+        baseline = conditions[condition.planned.baseline_index]
+        condition.baseline = None if baseline is condition else baseline
     summary, open_conditions = Summary(plan, conditions), conditions
-    for seed_count in plan.stages:
+    for start, end in pairwise([0, *plan.stages]):
         needed = {*open_conditions, *(c.baseline for c in open_conditions if c.baseline)}
         for condition in needed:
-            if not condition.missing_trial_count:
-                seeds = condition.planned.seeds or plan.seeds[:seed_count]
-                condition.set_runs(
-                    [require_full_run(read_run(condition.candidate.id, s)) for s in seeds]
-                )
-        is_complete = not any(c.missing_count for c in needed)
-        if is_complete or seed_count == plan.stages[0]:  # alpha covers only complete stages
+            seeds = condition.planned.seeds or plan.seeds[:end]
+            extend_runs(condition, seeds[condition.seed_count :], read_run)
+            condition.seed_count = len(seeds)
+        is_complete = not any(condition.missing_count for condition in needed)
+        if is_complete or start == 0:  # alpha covers only complete stages
             for condition in open_conditions:
-                condition.compared_seed_count = seed_count
-        if not is_complete or seed_count == plan.stages[-1]:
+                condition.compared_seed_count = end
+        if not is_complete or end == max(plan.stages):
             break
         compare_conditions(summary, open_conditions, [summary.column, f"{summary.held_out}_loss"])
         open_conditions = [c for c in open_conditions if is_open(c, summary.column)]
@@ -193,9 +176,7 @@ def compare_conditions(
     for baseline, group in by_baseline.items():
         records = {seed: run.read_held_out() for seed, run in baseline.done.items()}
         for condition in group:
-            condition.differences = compare_with_baseline(
-                condition, columns, len(summary.plan.stages), records
-            )
+            condition.differences = compare_with_baseline(condition, columns, records)
     assign_verdicts(summary.conditions, summary.column, summary.plan.min_effect)
 
 

@@ -1,35 +1,123 @@
-"""The selection among a condition's tuning candidates. It uses validation data only."""
+"""Searches: which trials they require, and their winners. They use validation data only."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import median, median_low
+from typing import Any
 
-from dropexp.core.metrics import Unit, find_deciding_column, parse_column
+from dropexp.core.metrics import Unit, parse_column
+from dropexp.core.records import RunStatus
+from dropexp.runner.sequences import TrialSequence, find_tuning_column, is_complete
 from dropexp.store.runs import Run
-from dropexp.study.plan import Plan
+from dropexp.study.plan import Candidate, Condition, Plan
+
+RunReader = Callable[[str, int], Run]  # by candidate id and seed
 
 
-def find_tuning_column(plan: Plan, trials: dict[str, list[Run]]) -> str:
-    available = dict.fromkeys(
-        name for runs in trials.values() for run in runs for name in run.final
-    )
-    column = find_deciding_column(plan.metric, plan.is_metric_explicit, available, ["val"])
-    return column or f"val_{plan.metric}"
+@dataclass(frozen=True)
+class Trial:
+    candidate: Candidate
+    runs: list[Run]  # one for each seed of the search; only the first if it is pruned
+    last_row: Mapping[str, float] | None = None  # at which it is pruned
+
+    @property
+    def missing_count(self) -> int:
+        return sum(not run.is_finished for run in self.runs)
+
+    def compute_score(self, column: str) -> float:
+        """Return the mean of `column`. A diverged run gets the worst possible score."""
+        metric = parse_column(column).metric
+        worst = 0.0 if metric.unit is Unit.FRACTION else -metric.sign * math.inf
+        rows = [self.last_row] if self.last_row else [r.final for r in self.runs if r.is_finished]
+        return round(sum(row.get(column, worst) for row in rows) / len(rows), 12) if rows else worst
 
 
-def compute_trial_score(runs: Sequence[Run], column: str) -> float:
-    """Return the mean of `column`. A diverged run gets the worst possible score."""
-    metric = parse_column(column).metric
-    worst = 0.0 if metric.unit is Unit.FRACTION else -metric.sign * math.inf
-    scores = [run.final.get(column, worst) for run in runs if run.is_finished]
-    return round(sum(scores) / len(scores), 12) if scores else worst
+@dataclass(frozen=True)
+class Search:
+    plan: Plan
+    seeds: Sequence[int]
+    trials: list[Trial]
+    sequence: TrialSequence | None  # None without pruning
+
+    @cached_property
+    def missing_count(self) -> int:
+        return sum(trial.missing_count for trial in self.trials)
+
+    @cached_property
+    def column(self) -> str:
+        finals = (name for trial in self.trials for run in trial.runs for name in run.final)
+        return find_tuning_column(self.plan, list(dict.fromkeys(finals)))
+
+    @cached_property
+    def winner(self) -> Candidate | None:
+        """The complete trial with the best score, and then the best tie breakers."""
+        if self.missing_count:
+            return None
+        columns = self.column, *self.plan.tie_breakers
+        complete = (trial for trial in self.trials if not trial.last_row)
+        return max(
+            complete, key=lambda t: [parse_column(c).sign * t.compute_score(c) for c in columns]
+        ).candidate
 
 
-def select_candidate(trials: dict[str, list[Run]], column: str, tie_breakers: Sequence[str]) -> str:
-    """Return the id of the candidate with the best score, and then the best `tie_breakers`."""
-    columns = column, *tie_breakers
-    return max(
-        trials,
-        key=lambda id_: [
-            parse_column(c).sign * compute_trial_score(trials[id_], c) for c in columns
-        ],
-    )
+def replay_search(
+    plan: Plan, condition: Condition, ids: Sequence[str], seeds: Sequence[int], read_run: RunReader
+) -> Search:
+    """Pruning uses the first of `seeds`, and the complete trials then train on the others."""
+    first_runs = [read_run(id_, seeds[0]) for id_ in ids]
+    sequence = TrialSequence(plan, condition, first_runs) if condition.is_pruned else None
+    last_rows = sequence.find_last_rows() if sequence else [None] * len(ids)
+    trials, is_decidable = [], True
+    for id_, run, last_row in zip(ids, first_runs, last_rows, strict=True):
+        if is_decidable and not last_row:
+            run = require_complete_run(run)  # it may have been pruned in another search
+        is_decidable &= run.is_finished or not sequence
+        is_kept = not last_row and (is_complete(run.status) or not sequence)
+        others = [require_complete_run(read_run(id_, seed)) for seed in seeds[1:] if is_kept]
+        trials.append(Trial(plan.candidates[id_], [run, *others], last_row))
+    return Search(plan, seeds, trials, sequence)
+
+
+def require_complete_run(run: Run) -> Run:
+    return replace(run.mark_outdated(), is_trial=True) if run.status is RunStatus.PRUNED else run
+
+
+def summarize_values(values: Sequence[Any]) -> Any:
+    """Return the median of numbers, and otherwise the most frequent value."""
+    types = set(map(type, values))
+    if not types <= {int, float}:
+        return Counter(values).most_common(1)[0][0]
+    return median_low(values) if types == {int} else float(f"{median(values):.12g}")
+
+
+def summarize_winners(condition: Condition, winners: Sequence[Candidate]) -> Candidate:
+    """Return a candidate with the typical value of each tuned setting. It may have no runs."""
+    first, *_ = winners or condition.candidates
+    if len({each.id for each in winners}) < 2:
+        return first
+    values = {
+        key: summarize_values(active)
+        for key in condition.tuned
+        if (active := [each.values[key] for each in winners if key not in each.inactive])
+    }
+    inactive = tuple(key for key in first.inactive if all(key in w.inactive for w in winners))
+    return replace(first | values, id="", inactive=inactive)
+
+
+def find_edges(condition: Condition, searches: Sequence[Search]) -> dict[str, str]:
+    """Return "lowest" or "highest" for each setting that most winners have at that open end."""
+    counts: Counter[tuple[str, str]] = Counter()
+    decided = [(search, search.winner) for search in searches if search.winner]
+    for search, winner in decided:
+        for key, open_ends in condition.tuned.items():
+            tried = {trial.candidate.get_display_value(key) for trial in search.trials}
+            numbers = sorted(value for value in tried if type(value) in (int, float))
+            width, value = max(1, len(numbers) // 8), winner.get_display_value(key)
+            ends = {"lowest": numbers[:width], "highest": numbers[-width:]}
+            for (end, values), is_open in zip(ends.items(), open_ends, strict=True):
+                is_off = search.plan.is_default(key, value) or not value
+                counts[key, end] += is_open and value in values and not is_off
+    return {key: end for (key, end), count in counts.items() if 2 * count > len(decided)}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dropexp.analysis.conditions import ConditionSummary, Verdict
 from dropexp.analysis.intervals import apply_holm_correction
-from dropexp.core.metrics import ACCURACY, GAP_COLUMNS, LOSS, Metric, parse_column
+from dropexp.core.metrics import ACCURACY, LOSS, Metric, get_gap_column, parse_column
 
 CHANCE_SKILL = 0.03  # a model with at most this skill is at chance
 CONSTANT_LOSS_SKILL = 0.005  # its probabilities are almost the class frequencies
@@ -60,23 +60,24 @@ def get_effect(condition: ConditionSummary, column: str) -> int:
     """Return 1 if `column` is significantly better than the baseline's, -1 if worse, else 0."""
     assert condition.baseline
     parsed, difference = parse_column(column), condition.differences.get(column)
-    skill = compute_skill(condition.baseline, parsed.split, parsed.metric) or 0
-    baseline_learns = skill > MIN_BASELINE_SKILL and not parsed.is_gap
+    skill = compute_skill(condition.baseline, parsed.split, parsed.metric)
+    has_skill = bool(condition.baseline.done) if skill is None else skill > MIN_BASELINE_SKILL
+    baseline_learns = has_skill and not parsed.is_gap
     if condition.diverged_count > 1 and not condition.done and baseline_learns:
         return -1
     if not difference or difference.low is None:
         return 0
     if parsed.sign * difference.mean < 0:
         is_collapse = baseline_learns and is_at_chance(condition, column)
-        return -1 if column in condition.significant or is_collapse else 0
+        return -1 if condition.is_significant(column) or is_collapse else 0
     is_valid = not cannot_improve(condition, column) and not is_below_floor(condition, column)
-    return int(column in condition.significant and is_valid)
+    return int(condition.is_significant(column) and is_valid)
 
 
 def has_no_effect(condition: ConditionSummary) -> bool:
     """Return whether every pair of runs has exactly the same metrics, which include a loss."""
     losses = [name for name in condition.differences if parse_column(name).metric is LOSS]
-    return bool(losses and condition.get_pairs()) and not any(
+    return bool(losses and condition.get_paired_seeds()) and not any(
         condition.compute_seed_differences(name).any() for name in condition.differences
     )
 
@@ -85,14 +86,23 @@ def is_underfitting(condition: ConditionSummary) -> bool:
     training = condition.differences.get("train_acc")
     has_fallen = training is not None and training.mean < -MIN_UNDERFIT_DROP
     is_low = (condition.get_mean("train_acc") or 1) < MAX_UNDERFIT_ACCURACY
-    return condition.verdict is Verdict.WORSE and has_fallen and is_low
+    return condition.verdict is Verdict.WORSE and has_fallen and is_low and condition.is_evaluated
+
+
+def is_selected_on(condition: ConditionSummary, column: str) -> bool:
+    """Return whether a search or early stopping of either side selected on `column`'s examples."""
+    assert condition.baseline
+    is_selected = condition.planned.is_selected or condition.baseline.planned.is_selected
+    return is_selected and parse_column(column).split != "test"
 
 
 def decide_verdict(condition: ConditionSummary, column: str, min_effect: float | None) -> Verdict:
     assert condition.baseline
-    if condition.missing_trial_count or condition.baseline.missing_trial_count:
-        return Verdict.PENDING
     parsed, difference = parse_column(column), condition.differences.get(column)
+    if not difference and condition.missing_trial_count + condition.baseline.missing_trial_count:
+        return Verdict.PENDING
+    if difference and is_selected_on(condition, column):
+        return Verdict.NO_VERDICT
     is_small = min_effect and difference and difference.is_within(min_effect)
     if is_small and not condition.diverged_count:
         return Verdict.EQUIVALENT
@@ -102,11 +112,10 @@ def decide_verdict(condition: ConditionSummary, column: str, min_effect: float |
         return Verdict.NO_EFFECT
     if not difference or (difference.excludes_zero and parsed.sign * difference.mean < 0):
         return Verdict.UNCLEAR
-    return (
-        Verdict.GAP_ONLY
-        if get_effect(condition, GAP_COLUMNS.get(parsed.split, "gap")) > 0
-        else Verdict.UNCLEAR
-    )
+    # A logged training metric is often a running mean with dropout on, which fakes a smaller gap.
+    gap = get_gap_column(parsed.split, parsed.metric.name)
+    has_smaller_gap = condition.is_evaluated and get_effect(condition, gap) > 0
+    return Verdict.GAP_ONLY if has_smaller_gap else Verdict.UNCLEAR
 
 
 def assign_verdicts(
@@ -115,14 +124,11 @@ def assign_verdicts(
     """Judge by the deciding `column`. Each column is its own family of comparisons."""
     compared = [c for c in conditions if c.baseline]
     for condition in compared:
-        condition.significant = set()
+        condition.p_values = {}
     for name in {name for condition in compared for name in condition.differences}:
         p_values = [d.p_value if (d := c.differences.get(name)) else 1.0 for c in compared]
-        for condition, is_significant in zip(
-            compared, apply_holm_correction(p_values), strict=True
-        ):
-            if is_significant:
-                condition.significant.add(name)
+        for condition, p_value in zip(compared, apply_holm_correction(p_values), strict=True):
+            condition.p_values[name] = p_value
     for condition in compared:
         condition.verdict = decide_verdict(condition, column, min_effect)
 

@@ -46,6 +46,6 @@ def change_baseline(summary: Summary, where: Mapping[str, Any]) -> Summary:
             candidates, key=lambda other: sum(map(eq, values, get_values(other), strict=True))
         )
         condition.baseline = None if condition in candidates else baseline
-        condition.compared_seed_count = min(len(condition.runs), len(baseline.runs))
+        condition.compared_seed_count = min(condition.seed_count, baseline.seed_count)
     compare_conditions(changed, conditions, changed.compared_columns)
     return changed

@@ -34,11 +34,15 @@ class Backend(Protocol):
     """Must be picklable, because it is sent to workers. The data is None without a `dataset`."""
 
     capabilities: Capabilities
+    exposes_validation: bool  # whether user code can select on it without dropexp's knowledge
     uses_library_threads: bool  # whether a worker's cores go to BLAS and OpenMP
     schema: Schema  # the data's settings and its own
 
     def selects_on_validation(self, params: Hyperparameters) -> bool:
         """Return whether a run selects its final model on validation data."""
+
+    def find_late_settings(self, params: Hyperparameters) -> dict[str, bool]:
+        """Return the settings whose effect may begin after a rung, and whether that is certain."""
 
     def resolve_settings(self, params: Hyperparameters, data: DataInfo | None) -> Hyperparameters:
         """Fill in unset values and normalize equivalent ones, or raise SettingConflictError."""

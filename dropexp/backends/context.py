@@ -11,10 +11,16 @@ import numpy as np
 
 from dropexp.backends.base import Monitor
 from dropexp.backends.evaluation import build_run_result, evaluate_epoch
-from dropexp.backends.histories import build_logged_result, get_last_values
+from dropexp.backends.histories import (
+    build_logged_result,
+    ends_in_nan,
+    get_last_values,
+    normalize_history,
+)
 from dropexp.core.arrays import Array, make_slices
 from dropexp.core.errors import InputError
 from dropexp.core.metrics import ACCURACY, METRICS, list_columns
+from dropexp.core.pruning import RUNG_FRACTIONS, should_prune
 from dropexp.core.records import EpochMetrics, Predictions, RunResult, RunSpec
 from dropexp.data.splits import DataSplits
 
@@ -22,6 +28,10 @@ PREDICTION_BATCH_SIZE = 1024
 METRIC_NAME = re.compile(r"[A-Za-z][\w./-]*", re.ASCII)
 
 Predict = Callable[[Array], Any]
+
+
+class TrialPrunedError(BaseException):
+    """Ends a trainer from within. User code that catches Exception does not catch it."""
 
 
 class Context:
@@ -38,6 +48,7 @@ class Context:
         self._rows: dict[float, EpochMetrics] = {}  # by epoch
         self._logged_names: set[str] = set()
         self._evaluation: tuple[Predict, EpochMetrics, dict[str, Predictions]] | None = None
+        self._rung_count = 0  # that it has passed
         self._start_time = time.perf_counter()
 
     @cached_property
@@ -118,6 +129,18 @@ class Context:
             min(row["epoch"] / epoch_count, 1) if type(epoch_count) is int and epoch_count else 0
         )
         self._monitor.report_progress(fraction, list(self._rows.values())[:-1])  # the last may grow
+        self._check_pruners(row["epoch"])
+
+    def _check_pruners(self, epoch: float) -> None:
+        pruners, fractions = self._spec.pruners, RUNG_FRACTIONS[self._rung_count :]
+        if pruners and fractions and epoch >= fractions[0] * pruners[0].epoch_count:
+            history = normalize_history(self._get_history())
+            self._rung_count = len(pruners[0].get_scores(history))
+            if should_prune(pruners, history):
+                raise TrialPrunedError(RunResult(history, is_pruned=True))
+
+    def _get_history(self) -> list[EpochMetrics]:
+        return [self._rows[epoch] for epoch in sorted(self._rows)]
 
     def _predict_split(self, predict: Predict, split: str) -> Predictions:
         x = self._get_examples(split)
@@ -129,14 +152,16 @@ class Context:
         return Predictions.from_probabilities(np.concatenate(outputs), labels)
 
     def _build_result(self) -> RunResult:
-        history = [self._rows[epoch] for epoch in sorted(self._rows)]
+        history = self._get_history()
         if not self._evaluation:
             if not self._logged_names:
                 raise InputError(
                     "the trainer recorded no metrics. Call context.evaluate_model(predict, "
                     "epoch=epoch) or context.log_metrics(epoch=epoch, val_acc=value)"
                 )
-            return build_logged_result(history)
+            return build_logged_result(history, self._spec.metric)
+        if ends_in_nan(history, self._spec.metric) and self._spec.metric not in METRICS:
+            return RunResult(history)
         predict, row, predictions = self._evaluation
         computed = {c for split in self._splits.slices for c in list_columns(split)}
         if conflicts := self._logged_names & computed:

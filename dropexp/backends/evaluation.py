@@ -35,6 +35,12 @@ def evaluate_epoch(
     return row
 
 
+def evaluate_rung(epoch: float, metric: Metric, val: Predictions) -> EpochMetrics:
+    """Return the validation metrics alone, which suffice for pruning."""
+    row = evaluate_epoch(epoch, metric, val, val)
+    return {name: row[name] for name in row if name.startswith(("epoch", "val_"))}
+
+
 def require_defined_metric(value: float, metric: Metric, split: str) -> float:
     if math.isnan(value):
         raise InputError(
@@ -103,7 +109,7 @@ def build_run_result(
     """Return a finished run's result. `predictions` has the final model's output by split."""
     if not all(np.isfinite(each.log_probabilities).all() for each in predictions.values()):
         return RunResult(history)
-    evaluated = [row for row in history if "val_acc" in row]
+    evaluated = [row for row in history if "gap" in row]
     best = (
         find_best_epoch(evaluated)
         if final_epoch["epoch"] >= evaluated[-1]["epoch"]

@@ -5,12 +5,12 @@ from annotationlib import Format
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, get_origin, get_type_hints
+from typing import Any, cast, get_origin, get_type_hints
 
 from dropexp.backends.base import PROCESS_BYTES, Monitor, Resources
 from dropexp.backends.code.bundles import Bundle, load_in_worker
 from dropexp.backends.code.sources import compute_source_digest
-from dropexp.backends.context import Context
+from dropexp.backends.context import Context, TrialPrunedError
 from dropexp.backends.user_settings import OFF_VALUES, check_setting_name, declare_user_setting
 from dropexp.core.errors import InputError, SettingConflictError
 from dropexp.core.metrics import SPLIT_NAMES
@@ -57,7 +57,8 @@ def get_annotations(function: Callable[..., Any]) -> dict[str, Any]:
 
 
 class FunctionBackend:
-    capabilities, uses_library_threads = Capabilities(can_train=True), True
+    capabilities = Capabilities(can_train=True)
+    exposes_validation = uses_library_threads = True
 
     def __init__(self, bundles: Sequence[Bundle], loaded: Sequence[Any]) -> None:
         self.bundles, [bundle], [self.function] = bundles, bundles, loaded
@@ -89,6 +90,13 @@ class FunctionBackend:
     def selects_on_validation(self, params: Hyperparameters) -> bool:
         return False
 
+    def find_late_settings(self, params: Hyperparameters) -> dict[str, bool]:
+        """An integer may be an epoch or a number of them."""
+        values = {k: v if isinstance(v, tuple) else (v,) for k, v in params.user_settings.items()}
+        return {
+            k: k == "epochs" for k, items in values.items() if int in map(type, filter(None, items))
+        }
+
     def resolve_settings(self, params: Hyperparameters, data: DataInfo | None) -> Hyperparameters:
         for name, parameter in self.parameters.items():
             if parameter.default is parameter.empty and params.user_settings[name] is None:
@@ -113,7 +121,10 @@ class FunctionBackend:
             is_list = list in (annotation, get_origin(annotation), type(parameter.default))
             arguments[name] = list(value) if is_list and isinstance(value, tuple) else value
         context = Context(spec, splits, monitor)
-        self.function(context, **arguments)
+        try:
+            self.function(context, **arguments)
+        except TrialPrunedError as error:
+            return cast(RunResult, error.args[0])
         return context._build_result()
 
 

@@ -9,9 +9,9 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from dropexp.core.console import logger
 from dropexp.core.errors import InputError
 lazy from dropexp import api
+lazy from dropexp.core.console import logger
 lazy from dropexp.results import Results
 
 EXIT_FAILED, EXIT_BAD_INPUT, EXIT_UNDECIDED = 1, 2, 3

@@ -16,11 +16,11 @@ from dropexp.cli.common import (
     load_results,
     split_names,
 )
-from dropexp.core.console import logger
 from dropexp.core.errors import InputError, StudyNotRunError, suggest_name
 from dropexp.core.text import format_path
 lazy from dropexp import api
 lazy from dropexp.analysis.checks import Check, CheckStatus
+lazy from dropexp.core.console import logger
 lazy from dropexp.report import inventory
 lazy from dropexp.report.checks import CHECK_FORMATS, combine_statuses
 lazy from dropexp.store.studies import list_studies

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dropexp.core.console import logger
 from dropexp.core.errors import InputError, suggest_name
 from dropexp.core.text import sanitize_text
+lazy from dropexp.core.console import logger
 lazy from dropexp.data import cache, loading, named, sources
 lazy from dropexp.report.terminal import render_text_table
 lazy from dropexp.study.templates import DEFAULT_TEMPLATES, list_templates, write_template

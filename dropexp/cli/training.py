@@ -16,10 +16,10 @@ from dropexp.cli.common import (
     WhereOption,
     load_results,
 )
-from dropexp.core.console import logger
 from dropexp.core.text import format_path, sanitize_text
 lazy from dropexp import api
 lazy from dropexp.analysis.summary import select_runs
+lazy from dropexp.core.console import logger
 lazy from dropexp.mlp.gradcheck import MAX_RELATIVE_ERROR
 lazy from dropexp.report import inventory
 lazy from dropexp.report.terminal import render_text_table

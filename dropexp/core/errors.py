@@ -1,7 +1,7 @@
 """Exceptions whose messages are written for users."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
+lazy from difflib import get_close_matches
 
 from dropexp.core.text import format_list
 

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -85,9 +86,9 @@ def compute_auc(predictions: Predictions) -> Array:
     labels, classes = predictions.labels, np.unique(predictions.labels)
     if len(classes) < 2:
         return np.full(len(labels), np.nan)
-    values = np.zeros(len(labels))
+    values, all_scores = np.zeros(len(labels)), predictions.compute_ranking_scores()
     for class_index in classes:
-        scores, is_positive = predictions.log_probabilities[:, class_index], labels == class_index
+        scores, is_positive = all_scores[:, class_index], labels == class_index
         positive = compute_placements(scores[is_positive], scores[~is_positive])
         negative = 1 - compute_placements(scores[~is_positive], scores[is_positive])
         auc = positive.mean()
@@ -183,12 +184,13 @@ def normalize_columns(names: Collection[str]) -> dict[str, str]:
 class MetricColumn(NamedTuple):
     split: str
     metric: Metric
-    is_gap: bool = False  # training accuracy minus the accuracy on `split`
+    is_gap: bool = False  # how much better the metric is on the training set than on `split`
 
     @property
     def title(self) -> str:
         if self.is_gap:
-            return "gap" if self.split == "val" else "test gap"
+            metric = "" if self.metric is ACCURACY else f"{self.metric.title} "
+            return f"{'test ' * (self.split == 'test')}{metric}gap"
         return f"{SPLIT_NAMES.get(self.split, '')} {self.metric.title}".strip()
 
     def format_unit(self, is_difference: bool = False) -> str:
@@ -203,11 +205,27 @@ class MetricColumn(NamedTuple):
         return -1 if self.is_gap else self.metric.sign
 
 
+def get_gap_column(split: str, metric: str) -> str:
+    """Return a name such as gap, test_gap, auc_gap or test_auc_gap."""
+    return f"{'test_' * (split == 'test')}{'' if metric == 'acc' else f'{metric}_'}gap"
+
+
+def add_gaps[V: (float, Array)](values: dict[str, V]) -> dict[str, V]:
+    """Return `values` with each metric's gaps, which are positive when the model overfits."""
+    gaps = {}
+    for name, held_out in values.items():
+        split, metric, _ = parse_column(name)
+        train = values.get(f"train_{metric.name}")
+        if split in GAP_COLUMNS and name == f"{split}_{metric.name}" and train is not None:
+            gaps[get_gap_column(split, metric.name)] = metric.sign * (train - held_out)
+    return values | {name: gap for name, gap in gaps.items() if name not in values}
+
+
+@lru_cache(maxsize=4096)
 def parse_column(name: str) -> MetricColumn:
     name = name.removeprefix("best_")
-    for split, gap in GAP_COLUMNS.items():
-        if name == gap:
-            return MetricColumn(split, ACCURACY, is_gap=True)
+    if match := re.fullmatch("(?!val_|train_)(test_)?(?:(.+)_)?gap", name):
+        return MetricColumn("test" if match[1] else "val", get_metric(match[2] or "acc"), True)
     split, _, metric = name.partition("_")
     return (
         MetricColumn(split, get_metric(metric))

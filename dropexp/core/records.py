@@ -1,5 +1,6 @@
 """The records that the tracker and a backend exchange."""
 
+import math
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Self
@@ -7,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from dropexp.core.arrays import Array
+from dropexp.core.pruning import Pruner
 from dropexp.core.settings import Hyperparameters
 
 # One evaluated epoch: `epoch`, metrics by column name, and `seconds` since the run began.
@@ -30,11 +32,13 @@ class Capabilities:
     has_model: bool = False  # to predict with
     has_builtin_metrics: bool = False  # all of them in every run, with per-example values
     has_paired_streams: bool = False  # a seed fixes the initial weights and the batch order
+    has_cheap_trials: bool = False  # a trial skips evaluations, so a winner trains again in full
 
 
 class RunStatus(StrEnum):
     DONE = "done"
     DIVERGED = "diverged"
+    PRUNED = "pruned"
     UNFINISHED = "unfinished"
     FAILED = "failed"
     DAMAGED = "damaged"
@@ -43,7 +47,7 @@ class RunStatus(StrEnum):
 
     @property
     def is_finished(self) -> bool:
-        return self in (RunStatus.DONE, RunStatus.DIVERGED)
+        return self in (RunStatus.DONE, RunStatus.DIVERGED, RunStatus.PRUNED)
 
 
 @dataclass(frozen=True)
@@ -53,18 +57,23 @@ class RunSpec(Hyperparameters):
     seed: int
     metric: str = "acc"  # recorded for every epoch, and monitored by early stopping
     artifacts: tuple[str, ...] = ()  # "probes" and "weights", if requested
-    is_trial: bool = False  # a tuning trial needs only its final validation score
+    is_trial: bool = False  # a tuning trial needs only its validation scores
+    records_rungs: bool = False  # whether pruning needs its scores
+    pruners: list[Pruner] = field(default_factory=list)  # a worker updates it during the run
 
 
 @dataclass(frozen=True)
 class RunResult:
     history: list[EpochMetrics]
-    final: dict[str, float] = field(default_factory=dict)  # empty if the run diverged
+    final: dict[str, float] = field(default_factory=dict)  # empty if it diverged or was pruned
     held_out: Array = field(default_factory=lambda: np.zeros(0, HELD_OUT_DTYPE))
     artifacts: dict[str, dict[str, Array]] = field(default_factory=dict)
+    is_pruned: bool = False
 
     @property
     def status(self) -> RunStatus:
+        if self.is_pruned:
+            return RunStatus.PRUNED
         return RunStatus.DONE if self.final else RunStatus.DIVERGED
 
 
@@ -74,8 +83,24 @@ class Predictions:
 
     log_probabilities: Array  # (n, classes)
     labels: Array  # (n,)
+    probabilities: Array | None = None  # unclipped, if the model returned these
 
     @classmethod
     def from_probabilities(cls, probabilities: Array, labels: Array) -> Self:
         # Clipped as scikit-learn's log_loss does, so that a probability of 0 has a finite loss.
-        return cls(np.log(np.maximum(probabilities, np.finfo(probabilities.dtype).eps)), labels)
+        clipped = np.maximum(probabilities, np.finfo(probabilities.dtype).eps)
+        return cls(np.log(clipped), labels, probabilities)
+
+    def compute_ranking_scores(self) -> Array:
+        """Return scores that rise with each class's probability, without ties from rounding.
+
+        A probability near 1 rounds to 1, so there the score is −log(the other classes' sum).
+        """
+        scores: Array = self.log_probabilities.astype(float)
+        if self.probabilities is not None:
+            scores = np.log(np.maximum(self.probabilities, math.ulp(0), dtype=float))
+        rows = np.flatnonzero(scores.max(axis=1) > math.log(0.999))
+        top = rows, scores[rows].argmax(axis=1)
+        scores[top] = -np.inf
+        scores[top] = -np.logaddexp.reduce(scores[rows], axis=1)
+        return scores

@@ -24,18 +24,34 @@ from dropexp.data.settings import DataSettings
 from dropexp.data.splits import DataSplits
 from dropexp.mlp.plugins import add_plugin_settings, collect_plugins
 from dropexp.mlp.regularizers import REGULARIZERS
-from dropexp.mlp.regularizers.base import Regularizer, monitors_validation
+from dropexp.mlp.regularizers.base import Regularizer, monitors_validation, overrides_hook
 from dropexp.mlp.training.artifacts import EXPORTERS
 from dropexp.mlp.training.checkpoints import create_checkpoint, restore_checkpoint
 from dropexp.mlp.training.model import EVALUATION_BATCH_SIZE
 from dropexp.mlp.training.settings import TrainingSettings
 from dropexp.mlp.training.trainer import Trainer
 
+LATE_SETTINGS = ("epochs", "dropout_epochs", "patience", "lr_decay", "lr_schedule", "warmup_epochs")
+DROPOUT_SETTINGS = ("keep_ratio", "input_keep_ratio", "dropout_noise", "dropout_scaling")
+EPOCH_HOOKS = (
+    "start_epoch",
+    "end_epoch",
+    "change_learning_rate",
+    "get_evaluation_values",
+    "after_evaluation",
+    "select_final_epoch",
+)
+
 
 class MlpBackend:
     capabilities = Capabilities(
-        can_train=True, has_model=True, has_builtin_metrics=True, has_paired_streams=True
+        can_train=True,
+        has_model=True,
+        has_builtin_metrics=True,
+        has_paired_streams=True,
+        has_cheap_trials=True,
     )
+    exposes_validation = False
     uses_library_threads = False  # it has its own, as BLAS rounds differently with several
 
     def __init__(self, bundles: Sequence[Bundle] = (), loaded: Sequence[Any] = ()) -> None:
@@ -63,6 +79,14 @@ class MlpBackend:
 
     def selects_on_validation(self, params: Hyperparameters) -> bool:
         return any(map(monitors_validation, self.get_active_regularizers(params)))
+
+    def find_late_settings(self, params: Hyperparameters) -> dict[str, bool]:
+        late = dict.fromkeys(LATE_SETTINGS, True)
+        if params.settings.dropout_epochs:
+            late |= dict.fromkeys(DROPOUT_SETTINGS, True)
+        if any(overrides_hook(each, EPOCH_HOOKS) for each in self.get_active_plugins(params)):
+            late |= dict.fromkeys(params.user_settings, False)
+        return late
 
     def resolve_settings(self, params: Hyperparameters, data: DataInfo | None) -> Hyperparameters:
         assert data

@@ -29,6 +29,7 @@ class Report:
                 summary, self.columns or tables.list_main_columns(summary)
             ),
             f"By data set: {parse_column(summary.column).title}": tables.build_rank_table(summary),
+            "Tuning": [] if self.columns else tables.build_tuning_table(summary),
             "Loss, calibration and cost": tables.build_table(summary, details),
         }
         return {title: table for title, table in built.items() if len(table) > 1}

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from dropexp.analysis.ranks import compute_mean_ranks
 from dropexp.report.content import Report
-from dropexp.report.findings import describe_findings, describe_headline
+from dropexp.report.findings import describe_findings
+from dropexp.report.headline import describe_headline
 from dropexp.report.latex import render_latex
 from dropexp.report.markdown import render_markdown
 from dropexp.report.records import (
@@ -24,9 +25,11 @@ def select_records(report: Report) -> Records:
     if not report.columns:
         return records
     chosen = (
-        f"{name}{suffix}" for name in report.columns for suffix in ("", "_sd", "_low", "_high")
+        f"{name}{suffix}"
+        for name in report.columns
+        for suffix in ("", "_sd", "_low", "_high", "_p")
     )
-    names = [*get_leading_columns(report.summary.plan), *chosen, "overrides"]
+    names = [*get_leading_columns(report.summary.plan), *chosen, "at_edge", "overrides"]
     return [{name: record[name] for name in names if name in record} for record in records]
 
 

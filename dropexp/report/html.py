@@ -13,7 +13,8 @@ from dropexp.core.text import format_count
 from dropexp.report import tables
 from dropexp.report.configs import render_yaml
 from dropexp.report.content import Report
-from dropexp.report.findings import describe_findings, describe_headline
+from dropexp.report.findings import describe_findings
+from dropexp.report.headline import describe_headline
 from dropexp.report.notes import describe_pairing, format_range
 lazy from dropexp.report import figures
 
@@ -40,7 +41,7 @@ def describe_datasets(summary: Summary) -> Iterator[str]:
 
 
 def describe_provenance(summary: Summary) -> list[str]:
-    counts = Counter(run.provenance for _, run, _ in summary.required_runs if run.is_finished)
+    counts = Counter(run.provenance for _, run, *_ in summary.required_runs if run.is_finished)
     return [f"{format_count(count, 'run')}: {text}." for text, count in counts.items()]
 
 

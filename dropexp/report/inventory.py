@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from dropexp.analysis.summary import Summary, select_runs
 from dropexp.core.errors import InputError
-from dropexp.core.records import RunStatus
 from dropexp.core.settings import Role
 from dropexp.core.text import format_count, format_settings, format_value, sanitize_text
 from dropexp.report.configs import render_yaml
@@ -40,11 +39,13 @@ def render_study_list(stores: Sequence[StudyStore]) -> str:
         except InputError as error:
             table.append([store.path.name, "", "", "", str(error)])
             continue
-        finished = f"{counts[RunStatus.DONE] + counts[RunStatus.DIVERGED]}/{counts.total()}"
+        finished = f"{sum(n for s, n in counts.items() if s.is_finished)}/{counts.total()}"
         state = ", ".join(
-            f"{count} {status}" for status, count in counts.items() if status != "done"
+            f"{count} {status}"
+            for status, count in counts.items()
+            if status not in ("done", "pruned")
         )
-        sizes = map(str, (len(plan.candidates), len(plan.seeds)))
+        sizes = map(str, (len(plan.conditions), len(plan.seeds)))
         table.append([store.path.name, *sizes, finished, state or "complete"])
     return render_text_table(table)
 
@@ -59,7 +60,7 @@ def render_study(store: StudyStore) -> str:
         states = "; ".join(f"{status} {format_seed_ranges(each)}" for status, each in seeds.items())
         table.append([id_, plan.format_label(plan.candidates[id_]), states])
 
-    unused, requested = defaultdict(list), set(plan.seeds)
+    unused, requested = defaultdict(list), {*plan.seeds, *plan.tune_seeds}
     for id_, seed in store.list_runs():
         if id_ not in plan.candidates or seed not in requested:
             unused[id_].append(seed)
@@ -132,6 +133,6 @@ def render_dry_run(summary: Summary, jobs: Sequence[Job]) -> str:
         cells = (format_seed_ranges(each) or "none" for each in seeds)
         table.append([plan.format_label(plan.candidates[id_]), *cells])
     total = format_count(sum(map(len, summary.runs.values())), "run")
-    may_grow = len(plan.stages) > 1 or any(c.missing_trial_count for c in summary.conditions)
+    may_grow = plan.is_sequential or any(c.missing_trial_count for c in summary.conditions)
     more = " Their results determine which runs follow." if jobs and may_grow else ""
     return f"{render_text_table(table)}\nWould train {len(jobs):,} of {total}.{more}"

@@ -6,6 +6,7 @@ from dropexp.analysis.summary import Summary
 from dropexp.core.metrics import parse_column
 from dropexp.core.text import sanitize_text
 from dropexp.report.content import Report
+from dropexp.report.headline import describe_edges
 from dropexp.report.notes import describe_overrides, format_range
 from dropexp.report.tables import (
     TEXT_COLUMNS,
@@ -13,6 +14,7 @@ from dropexp.report.tables import (
     TableColumn,
     build_rank_table,
     build_table,
+    build_tuning_table,
     list_paper_columns,
 )
 
@@ -83,7 +85,7 @@ def describe_caption(summary: Summary) -> str:
         f"{location}: mean ± SD over {seeds} seeds, with the best value in bold.",
         "Δ is the difference from the baseline with its 95% confidence interval; verdicts are "
         "corrected for multiple comparisons by Holm's method." * bool(summary.comparison_count),
-        "Tuned values are in parentheses." * bool(summary.plan.tuned),
+        *describe_edges(summary),
         *describe_overrides(summary),
     ]
     return " ".join(filter(None, sentences))
@@ -96,6 +98,8 @@ def render_latex(report: Report) -> str:
         r"% Needs \usepackage{booktabs} and \usepackage{graphicx}.",
         render_table(table, describe_caption(summary), name),
     ]
+    if tuning := build_tuning_table(summary):
+        parts.append(render_table(tuning, "The values that tuning selected.", f"{name}-tuning"))
     if ranks := build_rank_table(summary):
         title = parse_column(summary.column).title
         caption = f"Each method's {title} by data set, and its mean rank (1 is best)."

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from dropexp.core.text import sanitize_text
 from dropexp.report.checks import format_check
 from dropexp.report.content import Report
-from dropexp.report.findings import describe_findings, describe_headline
+from dropexp.report.findings import describe_findings
+from dropexp.report.headline import describe_headline
 from dropexp.report.tables import UNITS, Table
 
 # An underscore inside of a word is plain text already, which keeps setting names legible.

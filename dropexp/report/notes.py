@@ -7,7 +7,7 @@ from typing import Any
 from dropexp.analysis.summary import Summary
 from dropexp.core.metrics import SPLIT_NAMES, parse_column
 from dropexp.core.records import RunStatus
-from dropexp.core.text import format_count, format_list, format_settings, format_value
+from dropexp.core.text import format_count, format_list, format_value
 
 
 def describe_notes(summary: Summary) -> list[str]:
@@ -22,11 +22,9 @@ def describe_notes(summary: Summary) -> list[str]:
 
 def describe_runs(summary: Summary) -> Iterator[str]:
     plan, by_status = summary.plan, defaultdict(list)
-    for id_, runs in summary.runs.items():
-        for run in runs:
-            if run.status is not RunStatus.DONE:
-                label = plan.format_label(plan.candidates[id_])
-                by_status[run.status].append(f"{label}, seed {run.seed}")
+    for candidate, run, is_trial, _ in summary.required_runs:
+        if not (run.is_finished if is_trial else run.status is RunStatus.DONE):
+            by_status[run.status].append(f"{plan.format_label(candidate)}, seed {run.seed}")
     for status, labels in by_status.items():
         hint = "" if status is RunStatus.DIVERGED else " `dropexp run` trains them."
         yield (
@@ -59,14 +57,17 @@ def describe_design(summary: Summary) -> Iterator[str]:
         title = parse_column(summary.column).title
         yield f"Verdicts come from {title}, where {direction} is better."
         yield from describe_pairing(summary)
-    if summary.held_out == "test" and summary.gap in summary.columns:
-        yield "The test gap is training minus test accuracy."
-    if plan.tuned:
-        yield (
-            f"Tuning selected by validation score, on the seeds "
-            f"{format_list(list(map(str, plan.tune_seeds)))}. trials.csv lists every candidate."
+    if summary.gap in summary.columns and summary.gap != "gap":
+        held_out, title = SPLIT_NAMES[summary.held_out], summary.metric.title
+        order = (
+            f"training minus {held_out}"
+            if summary.metric.sign > 0
+            else f"{held_out} minus training"
         )
-    if len(plan.stages) > 1:
+        yield f"The {parse_column(summary.gap).title} is {order} {title}."
+    if any(summary.gap in c.values and not c.is_evaluated for c in summary.conditions):
+        yield "The gap gets no verdict, as a logged training metric may include dropout's noise."
+    if plan.is_sequential:
         yield (
             f"Seeds were added in stages ({', '.join(map(str, plan.stages))}) until each "
             f"comparison was decided. The intervals are widened to stay valid at the stage where "
@@ -78,7 +79,7 @@ def describe_pairing(summary: Summary) -> Iterator[str]:
     """Yield the limits of pairing for runs of a trainer or an import."""
     if summary.plan.capabilities.has_paired_streams:
         return
-    if all(f"{summary.held_out}_floor" in c.values for c in summary.conditions if c.done):
+    if all(c.is_evaluated for c in summary.conditions if c.done):
         yield (
             "Runs with one seed are paired by their data split. Their initial weights and batch "
             "order are paired only if the trainer derives them from context.seed."
@@ -97,23 +98,19 @@ def describe_pairing(summary: Summary) -> Iterator[str]:
 
 
 def describe_tuning(summary: Summary) -> Iterator[str]:
-    """Name the selected values beyond which the search could have continued."""
-    for condition in (c for c in summary.conditions if not c.missing_trial_count):
-        at_edge: dict[str, Any] = {}
-        for key, open_ends in condition.planned.tuned.items():
-            tried = [c.get_display_value(key) for c in condition.planned.candidates]
-            value = condition.candidate.values[key]
-            if all(type(each) in (int, float) for each in tried) and not summary.plan.is_default(
-                key, value
-            ):
-                ends = zip((min(tried), max(tried)), open_ends, strict=True)
-                if any(is_open and value == end for end, is_open in ends):
-                    at_edge[key] = value
-        if at_edge:
-            yield (
-                f"For {condition.name}, tuning selected {format_settings(at_edge)} at the edge of "
-                "the candidates; a better value may lie beyond it."
-            )
+    plan, trials = summary.plan, "trials.csv lists every candidate."
+    if plan.tuned and plan.tune_seeds:
+        yield (
+            f"One search on the seeds {format_list(list(map(str, plan.tune_seeds)))} selected by "
+            f"validation score, so verdicts are about the selected values. {trials}"
+        )
+    elif plan.tuned:
+        yield (
+            "Each seed ran its own search by validation score, and reports its winner (nested "
+            f"validation). Tables show the median of the winners' values. {trials}"
+        )
+    if any(each.is_pruned for each in plan.conditions):
+        yield "Trials that were behind after a quarter or after half of their epochs were pruned."
 
 
 def format_range(values: Iterable[float], spec: str) -> str:

@@ -11,6 +11,14 @@ def format_number(value: float, column: str, is_signed: bool = False) -> str:
     return format(unit.value * value, spec).removesuffix(".")
 
 
+def format_bound(value: float, column: str, is_signed: bool = True) -> str:
+    """Return an interval's end, with the digits that show on which side of zero it lies."""
+    text = format_number(value, column, is_signed)
+    if value and not float(text):
+        return f"{parse_column(column).metric.unit.value * value:{'+' * is_signed}.1g}"
+    return text
+
+
 def format_mean_and_sd(condition: ConditionSummary, column: str) -> str:
     parts = condition.get_mean(column), condition.get_sd(column)
     return " ± ".join(format_number(part, column) for part in parts if part is not None)
@@ -20,14 +28,19 @@ def format_interval(condition: ConditionSummary, column: str) -> str:
     """Return text such as "+1.2 [-0.3, +2.7]"."""
     if not (d := condition.differences.get(column)):
         return ""
-    mean, *ends = (format_number(v, column, True) for v in (d.mean, d.low, d.high) if v is not None)
+    mean = format_number(d.mean, column, True)
+    ends = [format_bound(end, column) for end in (d.low, d.high) if end is not None]
     return f"{mean} [{', '.join(ends)}]" if ends else mean
 
 
 def format_change(difference: Difference, column: str, is_signed: bool = True) -> str:
-    """Return text such as "+1.2 points (-0.3 to +2.7)". Unsigned, a verb gives the direction."""
+    """Return text such as "+1.2 points (-0.3 to +2.7)".
+
+    Unsigned, it is a significant change whose direction a verb gives, so no end is negative.
+    """
     sign = 1 if is_signed or difference.mean > 0 else -1
     ends = sorted(sign * end for end in (difference.low, difference.high) if end is not None)
-    mean, *bounds = (format_number(v, column, is_signed) for v in (sign * difference.mean, *ends))
+    bounds = [format_bound(end if is_signed else max(end, 0), column, is_signed) for end in ends]
+    mean = format_number(sign * difference.mean, column, is_signed)
     unit = " points" if parse_column(column).metric.unit is Unit.FRACTION else ""
     return f"{mean}{unit} ({' to '.join(bounds)})" if bounds else f"{mean}{unit}"

@@ -10,7 +10,7 @@ lazy import pandas as pd
 from dropexp.analysis.conditions import ConditionSummary
 from dropexp.analysis.intervals import estimate_required_seeds
 from dropexp.analysis.summary import Summary
-from dropexp.analysis.tuning import compute_trial_score
+from dropexp.analysis.tuning import Search, Trial
 from dropexp.analysis.verdicts import is_open, is_underfitting
 from dropexp.core.records import RunStatus
 from dropexp.core.settings import qualify_keys, qualify_name
@@ -20,12 +20,14 @@ from dropexp.report.notes import format_overrides
 from dropexp.store.runs import Run
 from dropexp.store.tables import format_csv, merge_columns
 from dropexp.study.expectations import BEST_COLUMNS
-from dropexp.study.plan import Candidate, Condition, Plan
+from dropexp.study.plan import Candidate, Plan
 
 Records = Sequence[dict[str, Any]]
 
 
-def get_setting_cells(plan: Plan, condition: Condition, candidate: Candidate) -> dict[str, Any]:
+def get_setting_cells(
+    plan: Plan, method: str, source: Candidate | ConditionSummary
+) -> dict[str, Any]:
     """Return the varying settings. One without effect is None; off and lists are text."""
 
     def convert_value(value: Any) -> Any:
@@ -33,8 +35,8 @@ def get_setting_cells(plan: Plan, condition: Condition, candidate: Candidate) ->
             return format_value(value)
         return None if value == "" else value
 
-    cells = {key: convert_value(candidate.get_display_value(key)) for key in plan.varying}
-    return {qualify_name("method", cells): condition.method} | cells if condition.method else cells
+    cells = {key: convert_value(source.get_display_value(key)) for key in plan.varying}
+    return {qualify_name("method", cells): method} | cells if method else cells
 
 
 def build_summary_records(summary: Summary) -> Records:
@@ -43,7 +45,7 @@ def build_summary_records(summary: Summary) -> Records:
         {"overrides": format_overrides(summary.plan.overrides)} if summary.plan.overrides else {}
     )
     return [
-        get_setting_cells(summary.plan, c.planned, c.candidate)
+        get_setting_cells(summary.plan, c.method, c)
         | qualify_keys(build_statistics(summary, c) | overrides, summary.plan.varying)
         for c in summary.conditions
     ]
@@ -57,6 +59,7 @@ def build_statistics(summary: Summary, condition: ConditionSummary) -> dict[str,
             for k, v in ((c, condition.get_mean(c)), (f"{c}_sd", condition.get_sd(c)))
         }
 
+    p_values = {}
     record = {qualify_name("n", summary.columns): len(condition.done)} | get_means(summary.columns)
     for column in summary.compared_columns:
         if not column.startswith("train_"):
@@ -64,9 +67,15 @@ def build_statistics(summary: Summary, condition: ConditionSummary) -> dict[str,
                 record[f"d_{column}{suffix}"] = getattr(
                     condition.differences.get(column), attribute, None
                 )
+            has_test = getattr(condition.differences.get(column), "low", None) is not None
+            p_values[f"d_{column}_p"] = (
+                float(f"{condition.p_values[column]:.4g}") if has_test else None
+            )
+            record[f"d_{column}_p"] = None
     difference, required_seeds = condition.differences.get(summary.column), None
     if difference and difference.low is not None and is_open(condition, summary.column):
         required_seeds = estimate_required_seeds(difference, summary.comparison_count)
+    edges = ", ".join(f"{end} {key}" for key, end in condition.edges.items())
     statistics = {
         "won": count_wins(condition, summary.column),
         "verdict": str(condition.verdict),
@@ -75,51 +84,68 @@ def build_statistics(summary: Summary, condition: ConditionSummary) -> dict[str,
         "baseline": condition.baseline and condition.baseline.label,
         "diverged": condition.diverged_count,
         "missing": condition.missing_count,
+        **({"at_edge": edges or None} if summary.plan.tuned else {}),
         **get_means([*BEST_COLUMNS, "seconds_per_epoch"]),
         "majority_acc": condition.get_mean(f"{summary.held_out}_floor"),
         "copies_of_training": condition.get_mean(f"{summary.held_out}_copies"),
     }
     # A logged column such as best_epoch is also one of ours, with the same mean.
     record |= qualify_keys(statistics, set(summary.columns).difference(BEST_COLUMNS))
-    return {key: round(v, 8) + 0.0 if isinstance(v, float) else v for key, v in record.items()}
+    return {
+        key: round(v, 8) + 0.0 if isinstance(v, float) else v for key, v in record.items()
+    } | p_values
+
+
+def build_trial_record(summary: Summary, search: Search, trial: Trial) -> dict[str, Any]:
+    finished = [run for run in trial.runs if run.is_finished]
+    record: dict[str, Any] = {"seed": search.seeds[0] if len(search.seeds) == 1 else None}
+    record["n"] = len(finished)
+    for name in (summary.tuning_column, "val_loss"):
+        score = trial.compute_score(name)
+        record[name] = round(score, 8) if finished and math.isfinite(score) else None
+    rows = (
+        [trial.last_row] if trial.last_row else [r.get_rows(slice(-1, None))[0] for r in finished]
+    )
+    epochs = max((row["epoch"] for row in rows), default=0)
+    return record | {
+        "epochs_trained": epochs if epochs % 1 else int(epochs),
+        "pruned": bool(trial.last_row),
+        "diverged": sum(not trial.last_row and r.status is RunStatus.DIVERGED for r in finished),
+        "selected": trial.candidate is search.winner,
+    }
 
 
 def build_trial_records(summary: Summary) -> Records:
-    """Return the rows of trials.csv: one for each tuning candidate."""
-    plan, records = summary.plan, []
-    for condition in summary.conditions:
-        for id_, runs in condition.trials.items():
-            finished = [run for run in runs if run.is_finished]
-            record: dict[str, Any] = {"n": len(finished)}
-            for name in (summary.tuning_column, "val_loss"):
-                score = compute_trial_score(finished, name)
-                record[name] = round(score, 8) if finished and math.isfinite(score) else None
-            record["diverged"] = sum(run.status is RunStatus.DIVERGED for run in runs)
-            record["selected"] = id_ == condition.candidate.id and not condition.missing_trial_count
-            cells = get_setting_cells(plan, condition.planned, plan.candidates[id_])
-            records.append(cells | qualify_keys(record, cells))
-    return records
+    """Return the rows of trials.csv: one for each candidate of each search."""
+    return [
+        get_setting_cells(summary.plan, condition.method, trial.candidate)
+        | qualify_keys(build_trial_record(summary, search, trial), summary.plan.varying)
+        for condition in summary.conditions
+        for search in condition.searches
+        for trial in search.trials
+    ]
 
 
 def list_logged_runs(summary: Summary) -> list[tuple[dict[str, Any], Run]]:
-    """Return each run of metrics.csv with its leading cells. Trials have no epochs to list."""
-    plan, logged = summary.plan, []
+    """Return each run of metrics.csv with its leading cells."""
+    logged = []
     for condition in summary.conditions:
-        for candidate in condition.planned.candidates:
-            cells = get_setting_cells(plan, condition.planned, candidate)
-            runs = (
-                condition.runs
-                if candidate.id == condition.candidate.id and condition.runs
-                else condition.trials.get(candidate.id, [])
-            )
-            logged += [
-                (cells | {"seed": run.seed}, run) for run in runs if not run.is_trial and run.lines
-            ]
+        runs = [(condition.winners[run.seed], run) for run in condition.runs]
+        if condition.searches and not condition.planned.searches:
+            # A shared search on the study's own seeds may have full runs of other candidates.
+            [search], reported, runs = condition.searches, runs, []
+            for trial in search.trials:
+                is_winner = trial.candidate is search.winner
+                runs += reported if is_winner else [(trial.candidate, r) for r in trial.runs]
+        for candidate, run in runs:
+            if run.lines and not run.is_trial and run.status is not RunStatus.PRUNED:
+                cells = get_setting_cells(summary.plan, condition.method, candidate)
+                logged.append((cells | {"seed": run.seed}, run))
     return logged
 
 
 def get_leading_columns(plan: Plan) -> list[str]:
-    return [*get_setting_cells(plan, plan.conditions[0], plan.first_candidate), "seed"]
+    return [*get_setting_cells(plan, plan.conditions[0].method, plan.first_candidate), "seed"]
 
 
 def render_metrics_csv(summary: Summary) -> str:

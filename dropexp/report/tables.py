@@ -11,7 +11,7 @@ from dropexp.analysis.verdicts import is_underfitting
 from dropexp.core.errors import InputError, suggest_name
 from dropexp.core.metrics import parse_column
 from dropexp.core.settings import qualify_name
-from dropexp.core.text import format_value
+from dropexp.core.text import format_settings, format_value
 from dropexp.report.findings import count_wins
 from dropexp.report.numbers import format_interval, format_mean_and_sd
 from dropexp.study.expectations import BEST_COLUMNS
@@ -22,7 +22,7 @@ TITLES = frozendict(
     **{"n": "Seeds", "won": "Seeds won", "best_epoch": "Best epoch"},
     seconds_per_epoch="Seconds per epoch",
 )
-TEXT_COLUMNS = ("condition", "verdict")
+TEXT_COLUMNS = ("condition", "verdict", "tuned")
 
 
 class TableColumn(NamedTuple):
@@ -39,19 +39,44 @@ def list_user_columns(summary: Summary) -> list[str]:
     return [*summary.plan.varying, *summary.columns]
 
 
+def is_p_column(summary: Summary, name: str) -> bool:
+    return name.startswith("d_") and name.endswith("_p") and name[2:-2] in summary.columns
+
+
 def list_main_columns(summary: Summary) -> list[str]:
     """Return the columns by importance, as a narrow terminal shows only the first ones."""
     column, gap = summary.column, summary.gap
     verdict, count, won = (
         qualify_name(n, list_user_columns(summary)) for n in ("verdict", "n", "won")
     )
-    return [verdict, column, f"d_{column}", gap, count, "train_acc", f"d_{gap}", won]
+    return [
+        verdict,
+        column,
+        f"d_{column}",
+        gap,
+        count,
+        f"train_{summary.metric.name}",
+        f"d_{gap}",
+        won,
+    ]
 
 
 def list_detail_columns(summary: Summary) -> list[str]:
     split, main = summary.held_out, list_main_columns(summary)
-    custom = [name for name in summary.columns if not parse_column(name).metric.compute_per_example]
-    names = [f"{split}_acc", "val_acc", f"{split}_loss", f"d_{split}_loss", f"{split}_ece", *custom]
+    custom = [
+        name
+        for name in summary.columns
+        if not parse_column(name).metric.compute_per_example and not parse_column(name).is_gap
+    ]
+    names = [
+        f"d_{summary.column}_p",
+        f"{split}_acc",
+        "val_acc",
+        f"{split}_loss",
+        f"d_{split}_loss",
+        f"{split}_ece",
+        *custom,
+    ]
     return [
         name
         for name in (*names, "best_epoch", "best_val_acc", "seconds_per_epoch")
@@ -62,14 +87,27 @@ def list_detail_columns(summary: Summary) -> list[str]:
 def list_paper_columns(summary: Summary) -> list[str]:
     column = summary.column
     verdict = qualify_name("verdict", list_user_columns(summary))
-    return ["train_acc", column, f"d_{column}", f"{summary.held_out}_loss", summary.gap, verdict]
+    return [
+        f"train_{summary.metric.name}",
+        column,
+        f"d_{column}",
+        f"{summary.held_out}_loss",
+        summary.gap,
+        verdict,
+    ]
 
 
 def resolve_column_names(summary: Summary, names: Sequence[str]) -> list[str]:
     """Validate `names`. An SD or the end of an interval is shown with its mean."""
-    differences = (f"d_{name}" for name in summary.compared_columns)
+    differences = [f"d_{name}" for name in summary.compared_columns]
     taken = list_user_columns(summary)
-    known = [*taken, *differences, *BEST_COLUMNS, *(qualify_name(name, taken) for name in TITLES)]
+    known = [
+        *taken,
+        *differences,
+        *(f"{name}_p" for name in differences),
+        *BEST_COLUMNS,
+        *(qualify_name(name, taken) for name in TITLES),
+    ]
     names = [n if n in known else re.sub("_(sd|low|high)$", "", n) for n in names]
     if unknown := next((name for name in names if name not in known), None):
         raise InputError(f"columns: there is no column {unknown}. {suggest_name(unknown, known)}")
@@ -78,7 +116,7 @@ def resolve_column_names(summary: Summary, names: Sequence[str]) -> list[str]:
 
 def format_cell(summary: Summary, condition: ConditionSummary, name: str) -> str:
     if name in summary.plan.varying:
-        return format_value(condition.candidate.get_display_value(name))
+        return format_value(condition.get_display_value(name))
     match None if name in summary.columns else name.removeprefix("dropexp_"):
         case "condition":
             return condition.label
@@ -91,11 +129,14 @@ def format_cell(summary: Summary, condition: ConditionSummary, name: str) -> str
             return f"{len(condition.done)}{diverged}"
         case "won":
             wins = count_wins(condition, summary.column)
-            return "" if wins is None else f"{wins}/{len(condition.get_pairs())}"
+            return "" if wins is None else f"{wins}/{len(condition.get_paired_seeds())}"
         case "best_epoch" | "seconds_per_epoch":
             return "" if (mean := condition.get_mean(name)) is None else f"{mean:.3g}"
         case "method":
             return condition.method
+    if is_p_column(summary, name):
+        has_test = getattr(condition.differences.get(name[2:-2]), "low", None) is not None
+        return f"{condition.p_values[name[2:-2]]:.2g}" if has_test else ""
     is_difference = name.startswith("d_") and name not in condition.values
     return (
         format_interval(condition, name[2:])
@@ -109,6 +150,8 @@ def format_title(summary: Summary, name: str) -> str:
         return name
     if name not in summary.columns and (title := TITLES.get(name.removeprefix("dropexp_"))):
         return title
+    if is_p_column(summary, name):
+        return f"p, {parse_column(name[2:-2]).title}"
     is_difference = name.startswith("d_") and name not in summary.columns
     column = parse_column(name[2:] if is_difference else name)
     title = (
@@ -145,6 +188,16 @@ def build_table(summary: Summary, names: Sequence[str]) -> Table:
                 )
             )
     return table
+
+
+def build_tuning_table(summary: Summary) -> Table:
+    """Return the selected values of each condition, or nothing without tuning."""
+    cells = [
+        format_settings({k: v for k in c.planned.tuned if (v := c.get_display_value(k)) != ""})
+        for c in summary.conditions
+    ]
+    title = "Selected values" if summary.plan.tune_seeds else "Median of the selected values"
+    return [*build_table(summary, []), TableColumn("tuned", title, cells)] if any(cells) else []
 
 
 def build_rank_table(summary: Summary) -> Table:

@@ -14,7 +14,8 @@ lazy from rich.text import Text
 from dropexp.analysis.summary import Summary
 from dropexp.core.text import sanitize_text
 from dropexp.report.content import Report
-from dropexp.report.findings import describe_findings, describe_headline
+from dropexp.report.findings import describe_findings
+from dropexp.report.headline import describe_headline
 from dropexp.report.tables import UNITS, Table, build_table, list_main_columns
 
 MIN_LABEL_WIDTH, MAX_TEXT_WIDTH = 38, 100

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from dropexp.core.console import logger
 from dropexp.core.errors import InputError, build_extra_error
+from dropexp.core.pruning import Pruner
 from dropexp.core.version import TRAINING_VERSION, VERSION
 from dropexp.data.cache import CachedData
 from dropexp.data.dataset import Dataset
@@ -148,12 +149,15 @@ class ClusterPool:
     def get_capacity(self) -> int:
         return max(1, min(self.thread_count, self.max_jobs or self.thread_count))
 
-    def submit(self, job: JobRequest) -> None:
+    def submit(self, job: JobRequest, pending_count: int) -> None:
         attempt = f"dropexp-{uuid.uuid4().hex}"
         arguments = pickle.dumps(job), self.name, attempt
         self.futures[job.index] = self.client.submit(
             self.execute_if_same_version, *arguments, key=attempt
         )
+
+    def update_pruners(self, index: int, pruners: list[Pruner]) -> None:
+        """A running Dask task receives no messages."""
 
     def receive_event(self) -> Event | None:
         try:

@@ -1,11 +1,13 @@
 """The jobs for the runs that need training."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
+from typing import NamedTuple
 
 from dropexp.core.errors import InputError
 from dropexp.core.records import RunSpec, RunStatus
+from dropexp.runner.sequences import TrialSequence
 from dropexp.store.runs import Run
 from dropexp.study.plan import Candidate, Plan
 
@@ -27,6 +29,13 @@ class RunOptions:
             raise InputError("scheduler takes an address, such as cluster.scheduler_address.")
 
 
+class RequiredRun(NamedTuple):
+    candidate: Candidate
+    run: Run
+    is_trial: bool = False
+    sequences: tuple[TrialSequence, ...] = ()  # empty unless every use of the run may prune it
+
+
 @dataclass(frozen=True)
 class Job:
     """Scheduled work whose result is one run."""
@@ -35,47 +44,47 @@ class Job:
     candidate: Candidate
     run: Run  # its current state in the store
     spec: RunSpec
+    sequences: Sequence[TrialSequence] = ()  # the searches that may prune it
 
     @property
     def key(self) -> tuple[str, int, bool]:
         return self.candidate.id, self.run.seed, self.spec.is_trial
 
 
-def needs_training(run: Run, is_trial: bool, options: RunOptions) -> bool:
-    needs_weights = options.save_weights and not is_trial and run.status is RunStatus.DONE
+def needs_training(plan: Plan, required: RequiredRun, options: RunOptions) -> bool:
+    _, run, is_trial, _ = required
+    needs_weights = (
+        options.save_weights
+        and plan.capabilities.has_model
+        and not is_trial
+        and run.status is RunStatus.DONE
+    )
     return (
         options.force or not run.is_finished or (needs_weights and not run.read_artifact("weights"))
     )
 
 
-def create_job(
-    plan: Plan, candidate: Candidate, run: Run, is_trial: bool, options: RunOptions
-) -> Job:
+def create_job(plan: Plan, required: RequiredRun, options: RunOptions) -> Job:
+    candidate, run, is_trial, sequences = required
     # A replacement has every metric and artifact of the replaced run.
-    is_trial = is_trial and (run.is_trial or not run.is_finished)
+    is_reduced = plan.capabilities.has_cheap_trials or run.seed not in plan.seeds
+    is_full = run.has_result and not run.is_trial and run.status is not RunStatus.PRUNED
+    is_trial = is_trial and is_reduced and not is_full
     requested = {"probes": run.seed == plan.seeds[0], "weights": options.save_weights}
-    artifacts = [
+    artifacts = tuple(
         n for n in requested if (requested[n] and not is_trial) or run.get_artifact_path(n).exists()
-    ]
-    spec = RunSpec(
-        candidate.settings,
-        candidate.user_settings,
-        run.seed,
-        plan.metric,
-        tuple(artifacts),
-        is_trial,
     )
-    return Job(f"{plan.format_label(candidate)}, seed {run.seed}", candidate, run, spec)
+    records_rungs = candidate.id in plan.pruned_ids and run.seed in (plan.tune_seeds or [run.seed])
+    params = candidate.settings, candidate.user_settings
+    spec = RunSpec(*params, run.seed, plan.metric, artifacts, is_trial, records_rungs)
+    label = f"{plan.format_label(candidate)}, seed {run.seed}"
+    return Job(label, candidate, run, spec, () if is_full else sequences)
 
 
-def find_jobs(
-    plan: Plan, required: Iterable[tuple[Candidate, Run, bool]], options: RunOptions
-) -> list[Job]:
+def find_jobs(plan: Plan, required: Iterable[RequiredRun], options: RunOptions) -> list[Job]:
     """Return jobs seed by seed, so that an interrupted study has complete pairs."""
     jobs = [
-        create_job(plan, candidate, run, is_trial, options)
-        for candidate, run, is_trial in required
-        if needs_training(run, is_trial, options)
+        create_job(plan, each, options) for each in required if needs_training(plan, each, options)
     ]
     seed_order = {seed: index for index, seed in enumerate([*plan.tune_seeds, *plan.seeds])}
     return sorted(jobs, key=lambda job: seed_order.get(job.run.seed, 0))

@@ -13,6 +13,7 @@ import threading
 from collections.abc import Mapping
 from contextlib import suppress
 
+from dropexp.core.pruning import Pruner
 from dropexp.core.text import format_count
 from dropexp.data.cache import CachedData, get_data_directory
 from dropexp.runner.execution import Event, FailureEvent, JobRequest, ProgressEvent
@@ -23,10 +24,8 @@ THREAD_VARIABLES = (
     "MKL_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
-# glibc would return each step's temporary arrays to the system and fault them in again.
-MALLOC_VARIABLES = frozendict(
-    MALLOC_MMAP_THRESHOLD_=str(32 << 20), MALLOC_TRIM_THRESHOLD_=str(128 << 20)
-)
+# glibc would return each step's and each split's arrays to the system, and fault them in again.
+MALLOC_VARIABLES = frozendict(MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_=str(512 << 20))
 
 type EventQueue = queue.SimpleQueue[tuple[Worker, Event | None]]  # None: the worker has exited
 
@@ -60,7 +59,7 @@ class Worker:
         finally:
             events.put((self, None))
 
-    def send_request(self, request: bytes) -> None:
+    def send_request(self, request: object) -> None:
         assert self.process.stdin
         with suppress(OSError):  # `forward_events` reports a dead worker
             pickle.dump(request, self.process.stdin)
@@ -96,7 +95,7 @@ class LocalPool:
     def get_capacity(self) -> int:
         return self.worker_count
 
-    def submit(self, job: JobRequest) -> None:
+    def submit(self, job: JobRequest, pending_count: int) -> None:
         thread_count = self.core_count // self.worker_count
         worker = next((each for each in self.workers if each.job_index is None), None)
         if not worker:
@@ -104,8 +103,15 @@ class LocalPool:
                 worker := Worker(self.events, thread_count if self.uses_library_threads else 1)
             )
             worker.send_request(self.pickled_backend)
+        if not pending_count:  # the other workers become idle while the last job runs
+            thread_count = max(thread_count, min(2, self.core_count))
         worker.job_index = job.index
-        worker.send_request(pickle.dumps((job, self.data.get(job.data_digest), thread_count)))
+        worker.send_request((job, self.data.get(job.data_digest), thread_count))
+
+    def update_pruners(self, index: int, pruners: list[Pruner]) -> None:
+        for worker in self.workers:
+            if worker.job_index == index:
+                worker.send_request(pruners)
 
     def receive_event(self) -> Event | None:
         try:

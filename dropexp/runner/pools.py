@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from dropexp.backends.base import Backend
+from dropexp.core.pruning import Pruner
 from dropexp.core.system_resources import count_usable_cores, get_usable_memory
 from dropexp.data.cache import CachedData
 from dropexp.runner.execution import Event, JobRequest
@@ -20,7 +21,11 @@ class Pool(Protocol):
     def get_capacity(self) -> int:
         """Return how many jobs may be in progress."""
 
-    def submit(self, job: JobRequest) -> None: ...
+    def submit(self, job: JobRequest, pending_count: int) -> None:
+        """Start `job`. `pending_count` further jobs follow it in this round."""
+
+    def update_pruners(self, index: int, pruners: list[Pruner]) -> None:
+        """Let a running job stop sooner. Its result is valid without the update too."""
 
     def receive_event(self) -> Event | None:
         """Return None after a short timeout. A job ends with a ResultEvent or a FailureEvent."""

@@ -3,15 +3,19 @@
 import os
 from collections import Counter, deque
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from dropexp.core.console import logger, track_progress
 from dropexp.core.errors import InputError
+from dropexp.core.pruning import Pruner
 from dropexp.core.records import EpochMetrics, RunStatus
+from dropexp.core.version import METRIC_VERSIONS
 from dropexp.runner.execution import Event, FailureEvent, JobRequest, ProgressEvent, ResultEvent
 from dropexp.runner.jobs import Job
 from dropexp.runner.pools import Pool
 from dropexp.runner.provenance import get_timestamp
+from dropexp.runner.sequences import TrialProgress, is_complete
 from dropexp.store.runs import Run, RunWriter
 from dropexp.store.schemas import RunRecord
 from dropexp.study.plan import Candidate
@@ -45,6 +49,7 @@ def create_writer(
         data_digest=candidate.data_digest,
         git=git,
         metric=metric,
+        metric_versions=dict(METRIC_VERSIONS),
         is_trial=is_trial,
         started=get_timestamp(),
     )
@@ -65,6 +70,7 @@ class Scheduler:
         self.pending = deque(range(len(jobs)))
         self.writers: dict[int, RunWriter] = {}  # of the jobs in progress
         self.fractions: dict[int, float] = {}
+        self.trials = {job.run.directory: TrialProgress() for job in jobs}
         self.attempts: Counter[int] = Counter()
         self.failed: list[Job] = []
         self.progress_detail = ""  # the current job and its latest score
@@ -87,31 +93,55 @@ class Scheduler:
 
     def dispatch_jobs(self) -> None:
         while self.pending and len(self.writers) < self.pool.get_capacity():
-            index = self.pending.popleft()
+            index = self.pop_next_index()
             job = self.jobs[index]
             self.attempts[index] += 1
             writer = self.writers[index] = create_writer(
                 job.candidate, job.run, job.spec.metric, self.git, job.spec.is_trial
             )
             digest, checkpoint = job.candidate.data_digest, writer.read_checkpoint()
-            self.pool.submit(
-                JobRequest(index, job.spec, digest, checkpoint, self.checkpoint_interval)
-            )
+            spec = replace(job.spec, pruners=self.get_pruners(job))
+            request = JobRequest(index, spec, digest, checkpoint, self.checkpoint_interval)
+            self.pool.submit(request, len(self.pending))
+
+    def get_pruners(self, job: Job) -> list[Pruner]:
+        pruners = [each.get_pruner(job.run, self.trials) for each in job.sequences]
+        return list(filter(None, pruners)) if all(pruners) else []
+
+    def record_trial(self, job: Job, progress: TrialProgress) -> None:
+        """Pass the new scores of `job` on to the running trials of its searches."""
+        if job.spec.records_rungs:
+            self.trials[job.run.directory] = progress
+            for index in self.writers:
+                other = self.jobs[index]
+                if other is not job and not set(other.sequences).isdisjoint(job.sequences):
+                    self.pool.update_pruners(index, self.get_pruners(other))
+
+    def pop_next_index(self) -> int:
+        """Prefer a job whose search is idle, as finished trials let it be pruned sooner."""
+        busy = {each for index in self.writers for each in self.jobs[index].sequences}
+        idle = (i for i in self.pending if busy.isdisjoint(self.jobs[i].sequences))
+        self.pending.remove(index := next(idle, self.pending[0]))
+        return index
 
     def handle_event(self, event: Event) -> None:
-        writer = self.writers[event.index]
+        writer, job = self.writers[event.index], self.jobs[event.index]
         if event.output:
             writer.append_output(event.output)
         if isinstance(event, ProgressEvent):
             self.fractions[event.index] = event.fraction
             writer.append_history(event.new_rows)
-            self.progress_detail = describe_progress(self.jobs[event.index], writer.history)
+            if event.new_rows:
+                self.record_trial(job, TrialProgress(writer.history))
+            self.progress_detail = describe_progress(job, writer.history)
             if event.checkpoint:
                 writer.write_checkpoint(event.checkpoint)
             return
         del self.writers[event.index]
         self.fractions.pop(event.index, None)
         if isinstance(event, ResultEvent):
+            result = event.result
+            self.record_trial(job, TrialProgress(result.history, is_complete(result.status)))
             self.dispatch_jobs()  # first, so that the worker does not wait for the disk
             writer.write_result(
                 event.result,
@@ -123,7 +153,7 @@ class Scheduler:
             return
         else:
             writer.write_failure(event.traceback or event.reason)
-            self.failed.append(self.jobs[event.index])
+            self.failed.append(job)
         self.ended_count += 1
         self.ended_cost += self.costs[event.index]
 

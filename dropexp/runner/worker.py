@@ -5,17 +5,22 @@ import pickle
 import queue
 import sys
 import threading
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from dropexp.core.arrays import use_threads
 from dropexp.runner.execution import Event, JobExecutor
 
 
-def receive_requests(pipe: BinaryIO, requests: queue.SimpleQueue[bytes]) -> None:
+def receive_requests(pipe: BinaryIO, requests: queue.SimpleQueue[Any]) -> None:
     """The pipe closes when the parent exits in any way, and this process then exits too."""
     try:
+        requests.put(pickle.load(pipe))  # the backend
         while True:
-            requests.put(pickle.load(pipe))
+            if isinstance(request := pickle.load(pipe), tuple):
+                pruners = request[0].spec.pruners
+                requests.put(request)
+            else:
+                pruners[:] = request  # of the current job
     finally:
         os._exit(0)
 
@@ -27,7 +32,7 @@ def main() -> None:
     event_pipe = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=receive_requests, args=(request_pipe, requests), daemon=True).start()
 
     def send_event(event: Event) -> None:
@@ -39,7 +44,7 @@ def main() -> None:
 
     executor = JobExecutor(requests.get())
     while True:
-        job, data, thread_count = pickle.loads(requests.get())
+        job, data, thread_count = requests.get()
         with use_threads(thread_count):
             executor.execute_job(job, data and data.open_dataset, send_event)
 

@@ -5,17 +5,31 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from dropexp.core.errors import InputError
+from dropexp.core.records import RunStatus
 from dropexp.core.text import format_list, format_value
 from dropexp.store.runs import REPLACEMENT_SUFFIX, Run, promote_replacement
 from dropexp.store.studies import StudyStore
-from dropexp.study.plan import Plan
+from dropexp.study.plan import Condition, Plan
+
+
+def get_ids(plan: Plan) -> set[str]:
+    """Return ids that do not depend on the seeds, as the candidates of a nested search do."""
+    return {c.search_id or each.id for c in plan.conditions for each in c.candidates}
+
+
+def merge_searches(condition: Condition, plans: Sequence[Plan]) -> Condition:
+    same = [c for plan in plans for c in plan.conditions if c.search_id == condition.search_id]
+    candidates = {each.id: each for c in same for each in c.candidates}
+    searches = {seed: ids for c in same for seed, ids in c.searches.items()}
+    return replace(condition, candidates=list(candidates.values()), searches=searches)
 
 
 def describe_difference(plan: Plan, other: Plan) -> str | None:
     """Return how two plans differ apart from their seeds, or None."""
-    if plan.candidates.keys() == other.candidates.keys() and plan.metric == other.metric:
-        is_same_tuning = not plan.tuned or plan.tune_seeds == other.tune_seeds
-        return None if is_same_tuning else "tune_seeds"
+    if plan.tuned and plan.tune_seeds != other.tune_seeds:
+        return "tune_seeds"
+    if get_ids(plan) == get_ids(other) and plan.metric == other.metric:
+        return None
 
     def get_values(each: Plan, key: str) -> list[str]:
         values = (format_value(c.values.get(key)) for c in each.candidates.values())
@@ -28,25 +42,34 @@ def describe_difference(plan: Plan, other: Plan) -> str | None:
     differences = [
         f"{key} ({format_list(get_values(plan, key))} against "
         f"{format_list(get_values(other, key))})"
-        for key in [*(plan.declarations.keys() & other.declarations.keys()) - {"dataset"}, "metric"]
+        for key in [
+            *(plan.declarations.keys() & other.declarations.keys()) - {"dataset", *plan.tuned},
+            "metric",
+        ]
         if get_values(plan, key) != get_values(other, key)
     ]
-    return ", ".join(sorted(differences)) or "their code, or their combinations of settings"
+    return ", ".join(sorted(differences)) or "their code, search spaces or combinations of settings"
 
 
 def merge_plans(plans: Sequence[Plan], name: str) -> Plan:
     """Return the first plan with the seeds of all. A sequential plan keeps its stages."""
-    first = replace(plans[0], name=name)
-    if sequential := [plan for plan in plans if len(plan.stages) > 1]:
+    conditions = [merge_searches(c, plans) if c.searches else c for c in plans[0].conditions]
+    first = replace(plans[0], name=name, conditions=conditions)
+    if sequential := [plan for plan in plans if plan.is_sequential]:
         longest = max(sequential, key=lambda plan: len(plan.seeds))
         seeds, stages, typed = longest.seeds, longest.stages, longest.config["seeds"]
     else:
         seeds = sorted({seed for plan in plans for seed in plan.seeds})
-        stages, typed = [len(seeds)], len(seeds) if seeds == list(range(len(seeds))) else seeds
+        stages, typed = {len(seeds): 1.0}, len(seeds) if seeds == list(range(len(seeds))) else seeds
     if typed == first.config["seeds"]:
         return first
     config, overrides = first.config | {"seeds": typed}, first.overrides | {"seeds": typed}
     return replace(first, seeds=seeds, stages=stages, config=config, overrides=overrides)
+
+
+def count_progress(run: Run) -> int:
+    """Return 0 for a pruned trial, 1 for a complete one and 2 for a full run."""
+    return 0 if run.status is RunStatus.PRUNED else 2 - run.is_trial
 
 
 def copy_run(run: Run, target: Run) -> None:
@@ -85,7 +108,7 @@ def merge_stores(sources: Sequence[StudyStore], target: StudyStore) -> tuple[Pla
         for id_, seed in source.list_runs():
             if id_ in merged.candidates and (run := read_source(id_, seed)).is_finished:
                 existing = read_target(id_, seed)
-                if not existing.is_finished or (existing.is_trial and not run.is_trial):
+                if not existing.is_finished or count_progress(existing) < count_progress(run):
                     copy_run(run, existing)
                     copied_count += 1
     return merged, copied_count

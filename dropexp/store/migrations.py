@@ -96,6 +96,7 @@ def migrate_study_from_2(study: Content) -> Content:
         **study,
         "conditions": study["points"],
         "settings": {},
+        "stages": dict.fromkeys(study["stages"], 1 / len(study["stages"])),
         "capabilities": capabilities,
         "is_metric_explicit": "metric" in study["config"],
         "tie_breakers": ["val_loss"] if study["breaks_ties"] else [],

@@ -22,8 +22,13 @@ def restore_document(
         raise InputError(
             f"{plan.name} holds imported runs, so dropexp has no trainer and no model for it."
         )
-    expect = [{"where": e.where, "metric": e.metric, e.test: e.target} for e in plan.expect]
+    expect = [
+        {"where": e.where, "metric": e.metric, e.test: e.target, "margin": e.margin}
+        for e in plan.expect
+    ]
     config = plan.config | {"name": store.path.name, "expect": expect}
+    if plan.tuned and plan.tune_seeds and "tune_seeds" not in config:  # not the default search
+        config |= {"tune_seeds": plan.tune_seeds, "prune": False}
     cached = {
         name: entry
         for each in plan.candidates.values()

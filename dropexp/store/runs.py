@@ -40,7 +40,8 @@ class Run:
     lines: Sequence[str] = ()
     provenance: str = ""  # software, commit and date, in one line
     streams: tuple[int | None, str] = (None, "")  # their checksum, and NumPy's version
-    is_trial: bool = False  # evaluated only at its end, and not on the test set
+    is_trial: bool = False  # evaluated only at its rungs and its end, and not on the test set
+    metric_versions: dict[str, int] = field(default_factory=dict)
 
     @property
     def is_finished(self) -> bool:
@@ -62,6 +63,14 @@ class Run:
         """Return the values of each column, for every evaluated epoch."""
         values = np.array(parse_history(self.lines)).reshape(len(self.lines), len(self.columns))
         return dict(zip(self.columns, values.T, strict=True))
+
+    def get_rows(self, indices: slice = slice(None)) -> list[EpochMetrics]:
+        """Return the values of each evaluated epoch, without those that it lacks."""
+        rows = (zip(self.columns, line.split(","), strict=True) for line in self.lines[indices])
+        return [{name: float(cell) for name, cell in row if cell} for row in rows]
+
+    def mark_outdated(self) -> Run:
+        return Run(self.directory, self.seed, RunStatus.OUTDATED, is_trial=self.is_trial)
 
     def read_held_out(self) -> Array:
         return migrate_held_out(np.load(self.directory / HELD_OUT_FILE))
@@ -114,7 +123,13 @@ def read_verified_run(directory: Path, seed: int) -> Run:
     if any(zlib.crc32(content) != record.checksums.get(name) for name, content in files.items()):
         raise DamagedFileError(directory)
     streams = record.stream_checksum, record.software.get("NumPy", "")
-    return replace(run, final=record.final, provenance=format_provenance(record), streams=streams)
+    return replace(
+        run,
+        final=record.final,
+        provenance=format_provenance(record),
+        streams=streams,
+        metric_versions=record.metric_versions,
+    )
 
 
 def list_seeds(condition_directory: Path) -> list[int]:

@@ -39,6 +39,7 @@ class RunRecord(BaseModel, defer_build=True):
     checksums: dict[str, int] = {}  # CRC-32 of the run's other files
     software: dict[str, str] = {}
     metric: str = "acc"
+    metric_versions: dict[str, int] = {}  # those above 1
     is_trial: bool = False
     stream_checksum: int | None = None  # of what this NumPy draws from a fixed stream
     traceback: str = ""

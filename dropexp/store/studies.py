@@ -10,7 +10,6 @@ from typing import Any
 
 from dropexp.core.errors import InputError, suggest_name
 from dropexp.core.files import hold_lock, try_lock, write_atomically
-from dropexp.core.records import RunStatus
 from dropexp.core.text import format_path
 from dropexp.store.origin import Origin, read_origin, serialize_origin
 from dropexp.store.runs import REPLACEMENT_SUFFIX, Run, list_seeds, promote_replacement, read_run
@@ -142,7 +141,9 @@ class StudyStore:
             run = self.read_run(condition_id, seed)
             lacks_metric = run.final and f"val_{plan.metric}" not in run.final
             is_outdated = lacks_metric and plan.capabilities.has_builtin_metrics
-            return Run(run.directory, seed, RunStatus.OUTDATED) if is_outdated else run
+            is_computed = "val_floor" in run.final  # by dropexp, and not logged
+            is_older = is_computed and run.metric_versions.get(plan.metric, 1) < plan.metric_version
+            return run.mark_outdated() if is_outdated or is_older else run
 
         return read_planned_run
 

@@ -7,12 +7,10 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from dropexp.core.pruning import format_metric
 from dropexp.core.records import EpochMetrics
 from dropexp.core.text import format_value
 
-NUMBER_FORMATS = frozendict(
-    epoch=".15g", seconds=".3f", **dict.fromkeys(("train_acc", "val_acc", "gap"), ".6g")
-)
 SIGNED_LITERAL = re.compile(r"[-+][\d.]*")  # labels such as -1 and +
 
 
@@ -41,14 +39,8 @@ def merge_columns(column_lists: Iterable[Iterable[str]]) -> list[str]:
 
 def format_history(history: Sequence[EpochMetrics], columns: Sequence[str]) -> str:
     """Return the CSV lines of `history`, without a header."""
-    formats = [
-        (name, NUMBER_FORMATS.get(name, ".7g" if name in ("train_loss", "val_loss") else ".10g"))
-        for name in columns
-    ]
-    return "".join(
-        ",".join(format(row[name], spec) if name in row else "" for name, spec in formats) + "\n"
-        for row in history
-    )
+    rows = ((format_metric(n, row[n]) if n in row else "" for n in columns) for row in history)
+    return "".join(",".join(cells) + "\n" for cells in rows)
 
 
 def parse_history(lines: Sequence[str]) -> list[list[float]]:

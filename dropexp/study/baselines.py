@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from itertools import batched
 from typing import Any
 
+from dropexp.backends.user_settings import OFF_VALUES
 from dropexp.core.errors import InputError
 from dropexp.core.settings import Role
 from dropexp.core.text import format_settings
@@ -18,39 +19,66 @@ KeyFunction = Callable[
 Baselines = tuple[
     list[int], str
 ]  # the index of each condition's baseline, and the rule as a sentence
+OFF_WORDS = ("off", "none", "baseline", "control", "vanilla")
 FIRST_CONDITION_RULE = "Each condition is compared with the study's first."
 
 
 def choose_baselines(study: Study, conditions: Conditions, get_key: KeyFunction) -> Baselines:
     """Apply the first rule that yields at least one comparison."""
-    if len(study.methods) > 1 and (name := choose_baseline_method(study)):
+    if len(study.methods) > 1 and (name := choose_baseline_method(study, conditions)):
         return compare_with_method(study, name, conditions, get_key)
     if study.baseline and isinstance(study.baseline, dict):
         baselines, sentence = find_explicit_baselines(study, study.baseline, conditions, get_key)
         if baselines != list(range(len(conditions))):
             return baselines, sentence
-    return choose_automatic_baselines(
-        study.schema.get_defaults(Role.REGULARIZER), list(study.tune), conditions, get_key
-    )
+    off_values = study.schema.get_defaults(Role.REGULARIZER) | find_user_off_values(conditions)
+    defaults = study.schema.defaults.user_settings
+    return choose_automatic_baselines(off_values, defaults, list(study.tune), conditions, get_key)
+
+
+def find_user_off_values(conditions: Conditions) -> dict[str, Any]:
+    """Return the value that is zero or off, for each user's setting that has one among others."""
+    off_values = {}
+    for name in conditions[0].user_settings:
+        values = list(dict.fromkeys(each.user_settings[name] for each in conditions))
+        found = [v for v in values if name in OFF_VALUES and v == OFF_VALUES[name]] or [
+            v for v in values if v in (0, None) or str(v).lower() in OFF_WORDS
+        ]
+        if found and (len(values) > 1 or name in OFF_VALUES):
+            off_values[name] = found[0]
+    return off_values
 
 
 def choose_automatic_baselines(
-    off_values: dict[str, Any], tuned: list[str], conditions: Conditions, get_key: KeyFunction
+    off_values: dict[str, Any],
+    defaults: dict[str, Any],
+    tuned: list[str],
+    conditions: Conditions,
+    get_key: KeyFunction,
 ) -> Baselines:
+    """`defaults` are the declared values of the user's settings."""
     baselines, sentence = find_unregularized_baselines(off_values, tuned, conditions, get_key)
-    if baselines != list(range(len(conditions))):
+    if sentence != FIRST_CONDITION_RULE and baselines != list(range(len(conditions))):
         return baselines, sentence
+    counts = [len(defaults.items() & each.user_settings.items()) for each in conditions]
+    if min(counts) < max(counts):
+        sentence = "Each condition is compared with the one that has the declared defaults."
+        return [counts.index(max(counts))] * len(conditions), sentence
     return [0] * len(conditions), FIRST_CONDITION_RULE
 
 
-def choose_baseline_method(study: Study) -> str | None:
+def choose_baseline_method(study: Study, conditions: Conditions) -> str | None:
     """Return None if `baseline` names values of the sweep, which each method then compares with."""
     baseline, defaults = study.baseline, (study.schema.defaults | study.settings).values
     if isinstance(baseline, str):
         return baseline
     if baseline and baseline.keys() <= {key for grid in study.grids for key in grid}:
         return None
-    requested = baseline or study.schema.get_defaults(Role.REGULARIZER)
+    requested = baseline or study.schema.get_defaults(Role.REGULARIZER) | {
+        name: value
+        for name, value in find_user_off_values(conditions).items()
+        if not any(name in grid for grid in study.grids)
+    }
     matches = [
         name
         for name, method in study.methods.items()

@@ -3,14 +3,19 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from dropexp.core.errors import DatasetNotFoundError, InputError
+from dropexp.core.metrics import SPLIT_NAMES
 from dropexp.core.settings import Role, Settings
 from dropexp.data.cache import CachedData
-from dropexp.data.dataset import DataInfo
+from dropexp.data.dataset import DataInfo, Dataset
 from dropexp.data.loading import is_available, load_dataset, load_from_memory
 from dropexp.data.sources import SOURCES
+from dropexp.data.splits import draw_split, get_split_key
 from dropexp.study.definition import Study
 from dropexp.study.paths import get_portable_name
+from dropexp.study.plan import Plan
 
 ReaderKey = tuple[Any, ...]  # the values of the settings that say how to read a data set
 
@@ -81,3 +86,34 @@ def has_data_changed(study: Study, digests: set[str]) -> bool:
         return False
     except InputError:
         return True
+
+
+def check_held_out_classes(plan: Plan, data: StudyData) -> None:
+    """Raise InputError if AUC decides, and a run would have a held-out set of one class."""
+    if plan.metric != "auc":
+        return
+    loaded = {each.digest: each for each in data.loaded.values()}
+    splits = {
+        (c.data_digest, get_split_key(c.settings, 0)): c
+        for c in plan.candidates.values()
+        if c.data_digest in loaded
+    }
+    for candidate in splits.values():
+        dataset, settings = loaded[candidate.data_digest].open_dataset(), candidate.settings
+        for seed in (*plan.seeds, *plan.tune_seeds) if may_lack_class(dataset, settings) else ():
+            _, *held_out = draw_split(dataset, settings, seed)
+            for split, rows in zip(("val", "test"), held_out, strict=True):
+                if len(np.unique(dataset.y[rows])) == 1:
+                    raise InputError(
+                        f"{settings.dataset}: the {SPLIT_NAMES[split]} set of seed {seed} has one "
+                        f"class, so its AUC is undefined. Increase {split}_size, add examples or "
+                        "groups of the rare class, or set another `metric`."
+                    )
+
+
+def may_lack_class(dataset: Dataset, settings: Settings) -> bool:
+    """Return False where stratification guarantees two classes, which spares large data."""
+    info, sizes = dataset.get_info(), filter(None, (settings.val_size, settings.test_size))
+    is_stratified = settings.split == "per_seed" and not (info.val_count or info.test_count)
+    minority_count = min(sizes) * (1 - info.majority_fraction)
+    return not is_stratified or bool(info.group_count) or minority_count < 2 * info.class_count

@@ -14,12 +14,12 @@ from dropexp.core.records import Capabilities
 from dropexp.core.settings import STUDY_KEYS, Hyperparameters, Schema
 from dropexp.study.document import Document
 from dropexp.study.expectations import Expectation, parse_expectations
-from dropexp.study.grids import Grid, Space, count_trials, expand_grid, parse_grid, space_to_config
+from dropexp.study.grids import Grid, Space, expand_grid, parse_space, space_to_config
 from dropexp.study.methods import Method, parse_methods, parse_tune
 from dropexp.study.paths import make_portable
+from dropexp.study.sampling import count_trials
 from dropexp.study.seeds import (
     DEFAULT_SEED_COUNT,
-    DEFAULT_TUNE_SEED_COUNT,
     Seeds,
     parse_seed_values,
     parse_seeds,
@@ -56,7 +56,8 @@ class Study:
     methods: dict[str, Method]
     tune: Space  # shared by all methods
     trial_count: int | None
-    tune_seeds: Sequence[int] | None
+    tune_seeds: Sequence[int] | None  # None: each seed has its own search
+    prune: bool | None
     baseline: dict[str, Any] | str  # settings, or a method's name
     expect: list[Expectation]
     locations: dict[str, str]
@@ -79,14 +80,13 @@ class Study:
 
     def count_runs(self) -> int:
         """Return an upper bound, without expanding anything."""
-        trial_counts = [
-            count_trials(self.get_space(name), self.trial_count) for name in self.methods or [""]
-        ]
-        tune_seed_count = len(self.tune_seeds) if self.tune_seeds else DEFAULT_TUNE_SEED_COUNT
-        per_point = sum(
-            len(self.seeds.values) + (n > 1) * n * tune_seed_count for n in trial_counts
-        )
-        return per_point * sum(math.prod(map(len, grid.values())) for grid in self.grids)
+        counts = [count_trials(self.get_space(n), self.trial_count) for n in self.methods or [""]]
+        seed_count = len(self.seeds.values)
+        if self.tune_seeds:
+            run_count = sum(seed_count + (n > 1) * n * len(self.tune_seeds) for n in counts)
+        else:
+            run_count = seed_count * sum(counts)
+        return run_count * sum(math.prod(map(len, grid.values())) for grid in self.grids)
 
     def to_config(self) -> dict[str, Any]:
         """Return the study with its overrides, without paths that lead outside its directory."""
@@ -107,6 +107,7 @@ class Study:
             "baseline": self.baseline,
         }
         config = self.settings | {key: part for key, part in parts.items() if part}
+        config |= {} if self.prune is None else {"prune": self.prune}
         return dict(make_portable(config, self.schema.user))
 
 
@@ -126,12 +127,14 @@ def parse_study(document: Document, schema: Schema, capabilities: Capabilities) 
     root = root.omit_keys(settings)  # a user's setting hides a study key
     sweep = root.get("sweep", Section())
     grids = [
-        parse_grid(g, schema, locations)
+        parse_space(g, "sweep", schema, locations)
         for g in (sweep if isinstance(sweep, list) and sweep else [sweep])
     ]
     swept = {key for grid in grids for key in grid}
     methods = parse_methods(root.get("methods"), schema, swept, locations)
-    tune_seeds = root.get("tune_seeds")
+    tune_seeds, prune = root.get("tune_seeds"), parse_scalar(root.get("prune"))
+    if not isinstance(prune := prune != "off" and prune, bool | None):
+        raise build_value_error(locations["prune"], "prune", root["prune"], "true or false")
     study = Study(
         name=parse_name(document),
         document=document,
@@ -149,6 +152,7 @@ def parse_study(document: Document, schema: Schema, capabilities: Capabilities) 
         tune_seeds=None
         if tune_seeds is None
         else parse_seed_values(tune_seeds, "tune_seeds", locations["tune_seeds"]),
+        prune=prune,
         baseline=parse_baseline(root.get("baseline"), schema, methods, locations["baseline"]),
         expect=[
             replace(line, where=make_portable(line.where, schema.user))

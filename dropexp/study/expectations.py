@@ -1,18 +1,29 @@
 """The lines of a study's `expect:` list."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
 from dropexp.core.errors import InputError, suggest_name
-from dropexp.core.metrics import SPLIT_NAMES, Unit, list_columns, parse_column
+from dropexp.core.metrics import (
+    GAP_COLUMNS,
+    METRICS,
+    SPLIT_NAMES,
+    Unit,
+    get_gap_column,
+    list_columns,
+    parse_column,
+)
 from dropexp.core.settings import Schema, freeze_value
 from dropexp.study.values import build_value_error, check_keys, parse_scalar, parse_where
 from dropexp.study.yaml_loader import Section
 
 BEST_COLUMNS = ("best_epoch", "best_train_acc", "best_val_acc", "best_gap")
 COLUMNS = tuple(column for split in SPLIT_NAMES for column in list_columns(split))
+COLUMNS += tuple(get_gap_column(split, name) for split in GAP_COLUMNS for name in METRICS)
+DIRECTIONS = ("lower", "higher", "not_worse")
 TESTS = ("is", "at_least", "at_most")
 EXAMPLE = "a list of lines such as `- {where: {keep_ratio: 0.25}, metric: gap, is: lower}`"
 Values = Annotated[dict[str, Any], AfterValidator(freeze_value)]  # by setting
@@ -23,7 +34,8 @@ class Expectation:
     where: Values
     metric: str
     test: str  # one of TESTS
-    target: Any  # "lower" or "higher" for `is`, else a number
+    target: Any  # one of DIRECTIONS for `is`, else a number
+    margin: float | None = None  # the loss that `not_worse` tolerates
 
 
 def parse_expectations(
@@ -42,7 +54,7 @@ def parse_expectations(
 def parse_line(
     schema: Schema, line: Section, location: str, allows_custom: bool
 ) -> list[Expectation]:
-    check_keys(line, ("where", "metric", *TESTS))
+    check_keys(line, ("where", "metric", "margin", *TESTS))
     location = next(iter(line.locations.values()), location)
     where = parse_where(schema, line.get("where", Section()), "where", location)
     metric = parse_scalar(line.get("metric"))
@@ -64,10 +76,20 @@ def parse_line(
     is_fraction = metric != "best_epoch" and parse_column(metric).metric.unit is Unit.FRACTION
     for test, target in tests.items():
         if test == "is":
-            if target not in ("lower", "higher"):
-                raise build_value_error(location, test, line[test], "lower or higher")
+            if target not in DIRECTIONS:
+                raise build_value_error(location, test, line[test], "lower, higher or not_worse")
         elif type(target) not in (int, float):
             raise build_value_error(location, test, line[test], "a number")
         elif is_fraction and abs(target) > 1:
             raise build_value_error(location, test, line[test], "a fraction, such as 0.98 for 98%")
-    return [Expectation(where, metric, test, target) for test, target in tests.items()]
+    margin = parse_scalar(line.get("margin"))
+    if tests.get("is") != "not_worse":
+        if margin is not None:
+            raise InputError(f"{location}: margin applies to `is: not_worse`. Remove it.")
+    elif type(margin) not in (int, float) or not 0 <= margin < (1 if is_fraction else math.inf):
+        description = "the tolerated loss in the metric's unit, such as 0.01 for one point"
+        raise build_value_error(location, "margin", line.get("margin"), description)
+    return [
+        Expectation(where, metric, test, target, margin if test == "is" else None)
+        for test, target in tests.items()
+    ]

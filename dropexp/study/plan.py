@@ -76,6 +76,13 @@ class Condition:
     method: str = ""
     # For each tuned setting, whether valid values lie below and above those that were searched.
     tuned: dict[str, tuple[bool, bool]] = field(default_factory=dict)
+    searches: dict[int, list[str]] = field(default_factory=dict)  # candidate ids by seed, if nested
+    search_id: str = ""  # identifies a nested search for any seeds
+    is_pruned: bool = False
+    restores_best_epoch: bool = False
+
+    def get_first_search(self) -> list[Candidate]:
+        return self.candidates[: len(next(iter(self.searches.values()), self.candidates))]
 
 
 @dataclass(frozen=True)
@@ -93,9 +100,11 @@ class Plan:
     data_notes: list[str] = field(default_factory=list)
     metric: str = "acc"
     is_metric_explicit: bool = False
+    metric_version: int = 1  # that its runs need
     min_effect: float | None = None
-    stages: list[int] = field(default_factory=list)  # seed counts; one unless seeds are sequential
-    tune_seeds: list[int] = field(default_factory=list)
+    # The share of alpha by seed count. There is one stage unless seeds are sequential.
+    stages: dict[int, float] = field(default_factory=dict)
+    tune_seeds: list[int] = field(default_factory=list)  # of a search that all seeds share
     tie_breakers: tuple[str, ...] = ("val_loss",)  # of tuning candidates with equal scores
     overrides: dict[str, Any] = field(default_factory=dict)
     capabilities: Capabilities = field(default_factory=Capabilities)
@@ -104,7 +113,12 @@ class Plan:
 
     def __post_init__(self) -> None:
         has_baselines = all(c.baseline_index < len(self.conditions) for c in self.conditions)
-        if not (has_baselines and set(self.varying) <= self.first_candidate.values.keys()):
+        ids = {id_ for c in self.conditions for each in c.searches.values() for id_ in each}
+        if not (
+            has_baselines
+            and ids <= self.candidates.keys()
+            and set(self.varying) <= self.first_candidate.values.keys()
+        ):
             raise ValueError("the plan refers to a missing baseline or setting")
 
     @property
@@ -118,6 +132,17 @@ class Plan:
     @property
     def varying(self) -> list[str]:
         return self.swept + self.method_keys + self.tuned
+
+    @cached_property
+    def pruned_ids(self) -> set[str]:
+        return {each.id for c in self.conditions if c.is_pruned for each in c.candidates}
+
+    @property
+    def is_sequential(self) -> bool:
+        return isinstance(self.config.get("seeds"), dict)
+
+    def get_alpha_share(self, seed_count: int) -> float:
+        return next((share for size, share in self.stages.items() if size >= seed_count), 1.0)
 
     def get_input_names(self) -> set[str]:
         """Return the stored paths of the files that the study reads."""
@@ -163,7 +188,7 @@ class Plan:
         return ", ".join(filter(None, parts)) or self.name
 
     def format_label(self, candidate: Candidate, condition: Condition | None = None) -> str:
-        """Return the name with the tuned values."""
+        """Return the name of one candidate: that of its condition, with the tuned values."""
         condition = condition or self.condition_by_id[candidate.id]
         tuned = {
             key: candidate.values[key] for key in condition.tuned if key not in candidate.inactive

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,15 +12,15 @@ from dropexp.core.errors import InputError, SettingConflictError
 from dropexp.core.metrics import Unit, get_metric
 from dropexp.core.settings import STUDY_KEYS, Hyperparameters
 from dropexp.core.system_resources import require_memory
-from dropexp.core.version import TRAINING_VERSION
+from dropexp.core.version import METRIC_VERSIONS, TRAINING_VERSION
 from dropexp.data.dataset import DataInfo
 from dropexp.study.baselines import choose_baselines
 from dropexp.study.datasets import ReaderKey, StudyData
 from dropexp.study.definition import RequestedCondition, Study
-from dropexp.study.grids import draw_trials, find_open_ends
 from dropexp.study.paths import make_portable
 from dropexp.study.plan import Candidate, Condition, Declaration, Plan
 from dropexp.study.resolution import SizeResolver, get_data_identity
+from dropexp.study.sampling import draw_trials, find_open_ends
 from dropexp.study.seeds import resolve_tune_seeds
 from dropexp.study.values import build_value_error
 
@@ -35,6 +35,13 @@ class ResolvedCandidate(NamedTuple):
     reader_key: ReaderKey
     identity: str  # JSON of everything but the data that determines the computation
     memory_bytes: int
+
+
+Searches = dict[int | None, list[ResolvedCandidate]]  # by seed
+
+
+def compute_id(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def choose_metric(study: Study, infos: list[DataInfo]) -> str:
@@ -54,35 +61,38 @@ class Planner:
 
     def __init__(self, study: Study, data: StudyData, backend: Backend) -> None:
         self.study, self.data, self.backend = study, data, backend
+        self.spaces = {name: study.get_space(name) for name in study.methods or [""]}
+        self.search_seeds = [] if study.tune_seeds else list(study.seeds.values)
         self.trials = {
-            name: draw_trials(space, list(study.tune | space), study.trial_count, study.schema)
-            for name in study.methods or [""]
-            for space in [study.get_space(name)]
+            (name, seed): draw_trials(space, study.tune, study.trial_count, study.schema, seed)
+            for seed in (None, *(self.search_seeds if any(self.spaces.values()) else ()))
+            for name, space in self.spaces.items()
         }
         conditions, by_dataset = list(study.iterate_conditions()), defaultdict(list)
         for settings in (each.settings for each in conditions if each.settings.dataset):
             by_dataset[data.get_key(settings)].append(settings)
         self.metric = choose_metric(study, [data.get_info(key) for key in by_dataset])
-        is_tuned = any(map(study.get_space, self.trials))
+        is_tuned = any(self.spaces.values())
         needs_test = is_tuned or any(map(backend.selects_on_validation, conditions))
-        self.cache: dict[tuple[Any, ...], list[ResolvedCandidate]] = {}
+        needs_test |= backend.exposes_validation and study.settings.get("test_size") != 0
+        has_shared_search = is_tuned and bool(study.tune_seeds)
+        self.cache: dict[tuple[Any, ...], ResolvedCandidate] = {}
         distinct: dict[Any, RequestedCondition] = {}
         try:
             self.resolvers = {
-                key: SizeResolver(group, data.get_info(key), needs_test, is_tuned)
+                key: SizeResolver(group, data.get_info(key), needs_test, has_shared_search)
                 for key, group in by_dataset.items()
             }
             for condition in conditions:
                 distinct.setdefault(self.get_condition_key(condition), condition)
             self.conditions = list(distinct.values())
+            self.searches = list(map(self.resolve_searches, self.conditions))
             self.baselines, self.rule = choose_baselines(
                 study, self.conditions, self.get_condition_key
             )
         except SettingConflictError as error:
             raise InputError(f"{study.get_location(error.key)}: {error}") from None
-        self.memory_per_run = max(
-            c.memory_bytes for p in self.conditions for c in self.get_candidates(p)
-        )
+        self.memory_per_run = max(each.memory_bytes for each in self.cache.values())
         require_memory(
             self.memory_per_run,
             f"{study.get_location('hidden')}: the largest run",
@@ -110,11 +120,22 @@ class Planner:
             backend.estimate_resources(params, info).memory_bytes,
         )
 
-    def get_candidates(self, condition: RequestedCondition) -> list[ResolvedCandidate]:
-        key, trials = (condition.method, *condition.values.values()), self.trials[condition.method]
-        if key not in self.cache:
-            self.cache[key] = [self.resolve_candidate(condition | each) for each in trials]
-        return self.cache[key]
+    def get_candidates(
+        self, condition: RequestedCondition, seed: int | None = None
+    ) -> list[ResolvedCandidate]:
+        candidates, values = [], tuple(condition.values.values())
+        for trial in self.trials[condition.method, seed]:
+            if (key := (*values, *trial.items())) not in self.cache:
+                self.cache[key] = self.resolve_candidate(condition | trial)
+            candidates.append(self.cache[key])
+        return candidates
+
+    def resolve_searches(self, condition: RequestedCondition) -> Searches:
+        """Return the candidates of each seed, or under None those that all seeds share."""
+        shared = self.get_candidates(condition)
+        if len({each.identity for each in shared}) == 1 or not self.search_seeds:
+            return {None: shared}
+        return {seed: self.get_candidates(condition, seed) for seed in self.search_seeds}
 
     def get_condition_key(self, condition: RequestedCondition) -> tuple[str, ...]:
         """Return a value that is equal for conditions of one method that need the same runs."""
@@ -126,31 +147,53 @@ class Planner:
 
     def create_candidate(self, resolved: ResolvedCandidate) -> Candidate:
         digest, params = self.data.get_digest(resolved.reader_key), resolved.params
-        text = f'[{TRAINING_VERSION}, "{digest}", {resolved.identity}]'
-        id_ = hashlib.sha256(text.encode()).hexdigest()[:16]
+        id_ = compute_id(f'[{TRAINING_VERSION}, "{digest}", {resolved.identity}]')
         inactive = self.study.schema.get_inactive_names(params)
         return Candidate(
             params.settings, params.user_settings, id_, digest, inactive, resolved.requested
         )
 
-    def create_condition(self, requested: RequestedCondition, baseline_index: int) -> Condition:
-        created = map(self.create_candidate, self.get_candidates(requested))
-        candidates = list({each.id: each for each in created}.values())
+    def create_condition(
+        self, requested: RequestedCondition, resolved: Searches, baseline_index: int
+    ) -> Condition:
+        distinct = {each.identity: each for search in resolved.values() for each in search}
+        by_identity = {identity: self.create_candidate(each) for identity, each in distinct.items()}
+        candidates = list(by_identity.values())
+        searches = {
+            seed: list(dict.fromkeys(by_identity[each.identity].id for each in search))
+            for seed, search in resolved.items()
+            if seed is not None
+        }
+        tuned = {
+            key: find_open_ends(self.study.schema, key, values)
+            for key, values in self.spaces[requested.method].items()
+            if len({each.get_display_value(key) for each in candidates}) > 1
+        }
+        selects = self.backend.selects_on_validation(candidates[0])
         return Condition(
             candidates,
             baseline_index,
-            is_selected=len(candidates) > 1 or self.backend.selects_on_validation(candidates[0]),
+            is_selected=len(candidates) > 1 or selects,
             method=requested.method,
-            tuned={
-                key: find_open_ends(self.study.schema, key, values)
-                for key, values in self.study.get_space(requested.method).items()
-                if len({each.get_display_value(key) for each in candidates}) > 1
-            },
+            tuned=tuned,
+            searches=searches,
+            search_id=compute_id(repr(self.get_condition_key(requested))) if searches else "",
+            is_pruned=bool(tuned) and self.should_prune(candidates, tuned),
+            restores_best_epoch=selects,
         )
+
+    def should_prune(self, candidates: list[Candidate], tuned: Container[str]) -> bool:
+        """An explicit `prune: true` overrides only the suspicion that a setting acts late."""
+        late = (item for c in candidates for item in self.backend.find_late_settings(c).items())
+        certainties = [is_certain for name, is_certain in late if name in tuned]
+        prune = self.study.prune
+        return not certainties if prune is None else prune and not any(certainties)
 
     def build_plan(self) -> Plan:
         study, schema = self.study, self.study.schema
-        conditions = list(map(self.create_condition, self.conditions, self.baselines, strict=True))
+        conditions = list(
+            map(self.create_condition, self.conditions, self.searches, self.baselines, strict=True)
+        )
 
         def is_varied(key: str) -> bool:
             return (
@@ -184,6 +227,7 @@ class Planner:
             tuned=tuned,
             baseline_rule=self.rule,
             metric=self.metric,
+            metric_version=METRIC_VERSIONS.get(self.metric, 1),
             is_metric_explicit=bool(study.metric),
             min_effect=study.min_effect,
             expect=study.expect,
@@ -203,13 +247,14 @@ class Planner:
             is_implicit = not (requested.test_size or requested.train_size or info.test_count)
             if is_implicit and settings.test_size:
                 yield (
-                    f"{settings.dataset}: tuning and early stopping need a test set, which reduces "
-                    f"the training set from {settings.train_size + settings.test_size:,} to "
+                    f"{settings.dataset}: tuning, early stopping and trainers need a test set, "
+                    "which reduces the training set "
+                    f"from {settings.train_size + settings.test_size:,} to "
                     f"{settings.train_size:,} examples. train_size and test_size change that."
                 )
         spaces: list[Mapping[str, Any]] = [
             *self.study.grids,
-            *map(self.study.get_space, self.trials),
+            *self.spaces.values(),
         ]
         for space in spaces:
             for name, values in space.items():

@@ -20,7 +20,11 @@ class SizeResolver:
     """
 
     def __init__(
-        self, requested: Sequence[Settings], data: DataInfo, needs_test: bool, is_tuned: bool
+        self,
+        requested: Sequence[Settings],
+        data: DataInfo,
+        needs_test: bool,
+        has_shared_search: bool,
     ) -> None:
         self.data, self.needs_test = data, needs_test
         fifth = min(max(1, round(data.pool_size / 5)), MAX_DEFAULT_VAL_SIZE)
@@ -33,12 +37,12 @@ class SizeResolver:
                 "examples for validation, and all conditions share one validation set. Reduce "
                 "train_size, or set val_size.",
             )
-        # Tuning must not see a test example of any run, so all runs need the same test set.
+        # A shared search must not see a test example of any run, so all need the same test set.
         held_out = {(each.split, each.val_size, each.test_size) for each in requested}
         is_one_split = len(held_out) == 1 and requested[0].split == "fixed"
-        self.needs_fixed_test = is_tuned and not data.test_count and not is_one_split
+        self.needs_fixed_test = has_shared_search and not data.test_count and not is_one_split
         if self.needs_fixed_test and len({each.test_size for each in requested}) > 1:
-            message = "test_size cannot be swept in a tuned study, whose runs share one test set."
+            message = "test_size cannot be swept with tune_seeds, as all runs share one test set."
             raise SettingConflictError("test_size", message)
 
     def count_available_examples(self, settings: Settings) -> int:
@@ -75,7 +79,7 @@ def check_sizes(settings: Settings, data: DataInfo, drawn: dict[str, int]) -> No
     """`drawn` holds the sizes of the sets that come from the pool."""
     if sum(drawn.values()) > data.pool_size:
         requested = " + ".join(f"{key} {size:,}" for key, size in drawn.items())
-        reason = " (tune and patience need a test set)" if "test_size" in drawn else ""
+        reason = " (tune, patience and trainers need a test set)" if "test_size" in drawn else ""
         raise SettingConflictError(
             max(drawn, key=drawn.__getitem__),
             f"{requested} is more than {settings.dataset} has{reason}. "

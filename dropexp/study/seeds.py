@@ -8,7 +8,7 @@ from typing import Any
 from dropexp.study.values import build_value_error, check_keys, parse_scalar
 from dropexp.study.yaml_loader import Section
 
-DEFAULT_SEED_COUNT, DEFAULT_TUNE_SEED_COUNT = 5, 2
+DEFAULT_SEED_COUNT = 5
 FIRST_TUNE_SEED = 1_000_000  # far from the study's seeds, so that adding seeds keeps the trials
 
 
@@ -17,10 +17,21 @@ class Seeds:
     values: Sequence[int]  # a range for a count, so that its size is checked before it is built
     is_sequential: bool = False
 
-    def get_stages(self) -> list[int]:
-        """Return the seed counts at which comparisons are tested: 5, 10, 20 and so on."""
-        doubled = (DEFAULT_SEED_COUNT * 2**i for i in range(20) if self.is_sequential)
-        return [*(each for each in doubled if each < len(self.values)), len(self.values)]
+    def get_stages(self) -> dict[int, float]:
+        """Return the seed counts at which comparisons are tested, each with its share of alpha.
+
+        A share does not depend on `max`, so that raising `max` later stays valid. A last stage
+        that is cut short gets a proportional part.
+        """
+        total, stages, previous = len(self.values), {}, 0
+        if not self.is_sequential:
+            return {total: 1.0}
+        while previous < total:
+            size = 2 * previous or DEFAULT_SEED_COUNT
+            share = 1 / 4 if size <= 40 else 8 / size  # 1/10 at 80 seeds, 1/20 at 160
+            stages[min(size, total)] = share * min(1, (total - previous) / (size - previous))
+            previous = size
+        return stages
 
     def to_config(self) -> Any:
         is_range = list(self.values) == list(range(len(self.values)))
@@ -55,4 +66,4 @@ def resolve_tune_seeds(tune_seeds: Sequence[int] | None, seeds: Seeds) -> list[i
     if isinstance(tune_seeds, list):
         return tune_seeds
     unused = (seed for seed in count(FIRST_TUNE_SEED) if seed not in seeds.values)
-    return list(islice(unused, len(tune_seeds) if tune_seeds else DEFAULT_TUNE_SEED_COUNT))
+    return list(islice(unused, len(tune_seeds or ())))

@@ -22,7 +22,7 @@ def check_gradients(
         raise InputError("gradcheck checks the built-in network and plug-ins. Remove `trainer`.")
     prepared = prepare_study(study, backend)
     plan, data = prepared.plan, {each.digest: each for each in prepared.data.loaded.values()}
-    for candidate in plan.candidates.values():
+    for candidate in (each for c in plan.conditions for each in c.get_first_search()):
         settings = candidate.settings
         few = settings | {
             "train_size": min(settings.train_size, 200),

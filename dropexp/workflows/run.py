@@ -21,7 +21,7 @@ from dropexp.runner.scheduling import Scheduler
 from dropexp.store.origin import create_origin
 from dropexp.store.restoration import restore_document
 from dropexp.store.studies import StudyStore
-from dropexp.study.datasets import StudyData
+from dropexp.study.datasets import StudyData, check_held_out_classes
 from dropexp.study.definition import Study, parse_study
 from dropexp.study.document import Config, Document, load_document
 from dropexp.study.plan import Plan
@@ -113,6 +113,7 @@ def prepare_study(study: Study, backend: Backend, download: bool = True) -> Prep
     if download:
         data.download_missing_datasets()
     plan = planner.build_plan()
+    check_held_out_classes(plan, data)
     notes = list(dict.fromkeys(planner.iterate_notes(plan)))
     return PreparedStudy(study, backend, data, plan, notes, planner.memory_per_run)
 

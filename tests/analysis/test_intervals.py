@@ -14,8 +14,10 @@ from simulation import (
     make_records,
     measure_coverage,
     measure_false_verdicts,
+    measure_false_verdicts_of_raised_max,
     measure_group_coverage,
     measure_metric_coverage,
+    measure_winner_coverage,
 )
 
 from dropexp.analysis.intervals import (
@@ -26,6 +28,7 @@ from dropexp.analysis.intervals import (
     estimate_required_seeds,
 )
 from dropexp.core.metrics import DECIDING_METRICS
+from dropexp.study.seeds import Seeds
 
 
 @pytest.mark.parametrize(
@@ -56,7 +59,7 @@ def test_intervals_have_nominal_coverage_for_every_deciding_metric():
     assert min(coverage.values()) >= 0.93
 
 
-@pytest.mark.parametrize(("stages", "is_fixed"), [([5], True), ([5], False), (STAGES, True)])
+@pytest.mark.parametrize(("stages", "is_fixed"), [({5: 1}, True), ({5: 1}, False), (STAGES, True)])
 def test_family_wise_error_rate_is_at_most_5_percent(stages, is_fixed):
     assert measure_false_verdicts(stages, is_fixed, study_count=200) <= 0.05 + 0.015  # 1 SE
 
@@ -92,8 +95,8 @@ def test_shared_variance_equals_its_formula(seed, k):
 
 
 def test_holm_correction_steps_down_and_stops():
-    assert apply_holm_correction([0.03, 0.01, 0.02]) == [True, True, True]
-    assert apply_holm_correction([0.03, 0.01, 0.04]) == [False, True, False]
+    assert apply_holm_correction([0.03, 0.01, 0.02]) == pytest.approx([0.04, 0.03, 0.04])
+    assert apply_holm_correction([0.03, 0.01, 0.04]) == pytest.approx([0.06, 0.03, 0.06])
 
 
 def test_required_seed_count_is_minimal():
@@ -101,3 +104,17 @@ def test_required_seed_count_is_minimal():
     k = estimate_required_seeds(estimate_paired_difference(differences, SamplingVariance()), 1)
     margins = [stats.t.ppf(0.975, n - 1) * differences.std(ddof=1) / n**0.5 for n in (k - 1, k)]
     assert margins[0] > 0.01 > margins[1]
+
+
+def test_raising_max_keeps_the_alpha_of_earlier_stages_and_the_error_rate():
+    stages = Seeds(range(160), is_sequential=True).get_stages()
+    assert (
+        stages
+        == {**STAGES, 80: 1 / 10, 160: 1 / 20}
+        == dict.fromkeys((5, 10, 20, 40), 1 / 4) | stages
+    )
+    assert measure_false_verdicts_of_raised_max(1000) <= 0.05 + 0.007  # 1 SE
+
+
+def test_interval_of_the_best_of_twelve_equal_gains_has_nominal_coverage():
+    assert measure_winner_coverage(0.1, study_count=100)[0] >= 0.93

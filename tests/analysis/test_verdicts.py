@@ -11,9 +11,11 @@ from simulation import HELD_OUT_SIZE, make_run, simulate_runs, summarize_conditi
 
 import dropexp
 from dropexp.analysis.checks import check_expectations
-from dropexp.analysis.tuning import select_candidate
+from dropexp.analysis.recommendation import find_ties, recommend_condition
 from dropexp.core.records import RunStatus
-from dropexp.report.findings import describe_findings, describe_headline
+from dropexp.report.findings import describe_findings
+from dropexp.report.headline import describe_headline
+from dropexp.report.numbers import format_bound
 from dropexp.report.records import build_summary_records
 from dropexp.store.runs import Run
 from dropexp.study.expectations import Expectation
@@ -67,7 +69,7 @@ def test_interval_that_excludes_zero_without_significance_is_explained():
     summary = summarize_conditions(baseline, lower, *[make_runs([0.69, 0.71] * 2 + [0.7])] * 5)
     row = summary.conditions[1]
     assert row.differences["val_acc"].high < 0
-    assert "gap" in row.significant
+    assert "gap" in row.is_significant("val_acc")
     assert row.verdict == "unclear"  # not "gap only"
     assert "after the correction" in describe_findings(summary)[0]
     assert (
@@ -137,9 +139,49 @@ def test_condition_with_diverged_seeds_is_never_better():
     assert get_verdicts(baseline, [*survivors[:7], diverged[7]], diverged) == ["unclear", "worse"]
 
 
-def test_tuning_ties_are_broken_by_loss():
-    trials = {name: make_runs([0.9], val_loss=loss) for name, loss in {"a": 0.4, "b": 0.3}.items()}
-    assert select_candidate(trials, "val_acc", ["val_loss"]) == "b"
+def test_undecided_study_names_its_best_estimate():
+    baseline = make_runs([0.50, 0.52, 0.48])
+    summary = summarize_conditions(
+        baseline, make_runs([0.55, 0.51, 0.52]), make_runs([0.5, 0.5, 0.49])
+    )
+    assert describe_headline(summary).startswith("Undecided")
+    assert "The best estimate is l2 1.0: +2.7 points" in describe_headline(summary)
+    assert recommend_condition(summary).label == "l2 1.0"
+    summary = summarize_conditions(baseline, make_runs([0.3, 0.32, 0.28]))
+    assert describe_headline(summary).endswith("(1 worse), so keep no regularizer.")
+
+
+def test_conditions_are_ranked_by_paired_difference():
+    baseline = np.array([0.4] * 5 + [0.7] * 5)
+    early, late = baseline + 0.2, baseline + [0.12, 0.0] * 5 + np.repeat([0, 0.06], 5)
+    runs = [make_runs(each) for each in (baseline, early, late)]
+    summary = summarize_conditions(*runs, stages={5: 0.25, 10: 0.25})
+    assert [(len(c.runs), c.verdict) for c in summary.conditions[1:]] == [
+        (5, "better"),
+        (10, "better"),
+    ]
+    assert summary.conditions[1].get_mean("val_acc") < summary.conditions[2].get_mean("val_acc")
+    assert recommend_condition(summary) is summary.conditions[1]
+
+
+def test_headline_names_conditions_that_are_not_significantly_behind_the_best():
+    gains = [0] * 5, [0.3] * 5, [0.31, 0.27] * 2 + [0.3], [0.1] * 5
+    summary = summarize_conditions(*(make_runs(0.4 + np.array(each)) for each in gains))
+    assert [c.label for c in find_ties(summary, summary.conditions[1])] == ["l2 2.0"]
+    assert "cannot be told from l2 2.0." in describe_headline(summary)
+
+
+def test_bound_near_zero_keeps_its_sign():
+    bounds = [format_bound(value, "val_acc") for value in (-0.0004, 0.0004, 0, 0.0123)]
+    assert bounds == ["-0.04", "+0.04", "+0.0", "+1.2"]
+
+
+@pytest.mark.parametrize(("margin", "expected"), [(0.06, "pass"), (0.02, "fail")])
+def test_not_worse_passes_if_interval_excludes_a_loss_above_the_margin(margin, expected):
+    summary = summarize_conditions(make_runs([0.5] * 3), make_runs([0.49, 0.5, 0.48]))
+    assert -0.06 < summary.conditions[1].differences["val_acc"].low < -0.02
+    [check] = check_expectations(summary, [Expectation({}, "val_acc", "is", "not_worse", margin)])
+    assert check.status == expected
 
 
 def test_ineffective_setting_is_reported():

@@ -102,7 +102,7 @@ def test_invalid_context_usage_reports_cause(capsys):
 
     data = make_blobs()
     mistakes = {
-        "shape": "(96, 3)",
+        "shape": "(72, 3)",
         "logits": "softmax",
         "percent": "fraction",
         "exit": "SystemExit",
@@ -132,3 +132,49 @@ def test_invalid_context_usage_reports_cause(capsys):
 def test_invalid_trainer_is_rejected(trainer, config, message):
     with pytest.raises(dropexp.InputError, match=message):
         dropexp.run(config, trainer=trainer)
+
+
+def test_trainer_gets_a_test_set_unless_test_size_is_zero():
+    def train_model(context):
+        context.evaluate_model(lambda x: np.full((len(x), 3), 1 / 3))
+
+    data = make_blobs()
+    config = {"dataset": {"x": data.x, "y": data.y}, "seeds": 1}
+    assert "test_acc" in dropexp.run(config, trainer=train_model).summary
+    assert "test_acc" not in dropexp.run(config | {"test_size": 0}, trainer=train_model).summary
+
+
+def test_run_whose_deciding_metric_ends_as_nan_has_diverged():
+    def train_model(context, rate: float = 0):
+        context.log_metrics(val_nll=1 - rate)
+        context.log_metrics(val_nll=float("nan") if rate else 1.0)
+
+    config = {"seeds": 2, "metric": "nll", "sweep": {"rate": [0, 0.5]}}
+    summary = dropexp.run(config, trainer=train_model, jobs=1).summary
+    assert (summary["diverged"].tolist(), summary["verdict"][1]) == ([0, 2], "worse")
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"), [([0.05, 0.01, 0], 0), ([0.05, 0.01], 0.01), ([0.05, 0.2], 0.05)]
+)
+def test_baseline_of_user_setting_is_zero_then_the_default_then_the_first(values, expected):
+    def train_model(context, wd: float = 0.01):
+        context.log_metrics(val_acc=0.7 + wd)
+
+    summary = dropexp.run(
+        {"seeds": 1, "sweep": {"wd": values}}, trainer=train_model, jobs=1
+    ).summary
+    assert summary.query("verdict == 'baseline'")["wd"].tolist() == [expected]
+
+
+def test_logged_training_metric_gives_no_gap_verdict_and_late_gains_are_reported():
+    def train_model(context, dropout: float = 0):
+        for epoch in range(1, 11):
+            noise = (-1) ** context.seed * dropout / 100
+            context.log_metrics(train_acc=0.9 - dropout / 5, val_acc=0.5 + epoch / 100 + noise)
+
+    results = dropexp.run({"sweep": {"dropout": [0, 0.5]}}, trainer=train_model, jobs=1)
+    assert results.summary["d_gap_high"][1] < 0
+    assert results.summary["verdict"][1] == "unclear"
+    assert "gap" not in results.findings[0]
+    assert "still improving at the last epoch" in results.headline

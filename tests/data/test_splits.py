@@ -82,9 +82,9 @@ def test_supplied_split_is_used_as_supplied():
 
 
 @pytest.mark.parametrize("sweep", [{}, {"split": ["fixed", "per_seed"], "val_size": [20, 30]}])
-def test_tuned_study_never_trains_or_validates_on_a_test_example(sweep):
+def test_shared_search_never_trains_or_validates_on_a_test_example(sweep):
     frame = make_random_dataset(200)
-    results = run_on_dataset(frame, tune={"l2": [0, 1]}, sweep=sweep, epochs=1)
+    results = run_on_dataset(frame, tune={"l2": [0, 1]}, tune_seeds=2, sweep=sweep, epochs=1)
     data = Dataset(frame.to_numpy()[:, :-1], frame["label"].to_numpy())
     seen, tested = set(), set()
     for condition in results._plan.candidates.values():

@@ -5,7 +5,6 @@ import pandas as pd
 from helpers import run_cli, write_study
 
 import dropexp
-from dropexp.report.notes import describe_tuning
 
 
 def test_headline_prefers_a_higher_baseline_to_a_gain_on_a_lower_one():
@@ -28,13 +27,13 @@ def test_headline_prefers_a_higher_baseline_to_a_gain_on_a_lower_one():
     assert "twice" in run_cli("report", "--where=width=100", "--where=width=1000", status=2).stderr
 
 
-def test_range_boundary_warning_is_omitted_at_setting_bound():
-    results = dropexp.run(
-        write_study(sweep={}, seeds=1, tune={"l2": [0, 100], "learning_rate": [1e-6, 0.02]})
-    )
-    [note] = describe_tuning(results._summary)
-    assert "learning_rate" in note
-    assert "l2" not in note
+def test_range_edge_is_named_in_every_format_and_off_is_no_edge():
+    tune = {"l2": [0, 100], "learning_rate": [1e-6, 0.02]}
+    results = dropexp.run(write_study(sweep={}, seeds=1, tune=tune))
+    assert "so widen it: the highest learning_rate for study." in results.headline
+    for format in "table", "md", "csv", "json", "latex", "html":
+        text = " ".join(results.report(format).replace("\\_", "_").split())
+        assert "highest learning_rate" in text
 
 
 def test_report_counts_held_out_copies_of_training_examples():

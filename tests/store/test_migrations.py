@@ -77,7 +77,17 @@ def test_format_2_store_opens_with_its_values_ids_and_weights():
     expected = pd.read_csv(STORES / "format-2-predictions.csv")
     actual = results.predict(STORES / "format-2.csv")
     np.testing.assert_allclose(actual.iloc[:, 1:], expected.iloc[:, 1:], atol=1e-5)
-    assert "nothing to train" in run_cli("run", STORES / "format-2.yaml").stderr
+    ids = list(results._plan.candidates)
+    # AUC decides, and format 2 computed it from rounded probabilities.
+    assert "training 2 runs" in run_cli("run", STORES / "format-2.yaml").stderr
+    assert list(dropexp.load("format-2")._plan.candidates) == ids
+
+
+def test_shared_search_of_format_2_needs_no_training_with_explicit_tune_seeds():
+    shutil.copytree(STORES / "format-2-tune", "results/format-2-tune")
+    expected = dropexp.load("format-2-tune").summary
+    results = dropexp.run(STORES / "format-2-tune.yaml", set={"tune_seeds": 2, "prune": False})
+    pd.testing.assert_frame_equal(results.summary[list(expected)], expected)
 
 
 def test_committed_store_of_format_1_opens_and_keeps_its_ids():

@@ -1,5 +1,8 @@
 """Expansion of a config into conditions, baselines and split sizes."""
 
+from pathlib import Path
+
+import numpy as np
 import pytest
 from helpers import SCHEMA, make_random_dataset, plan_config, run_cli, run_on_dataset, write_study
 
@@ -111,3 +114,12 @@ def test_plan_resolves_default_sizes_and_implicit_test_set():
     assert sizes(tune={"l2": [0, 1]}, train_size=49_000) == (49_000, 1_000, 10_000, 25)
     assert sizes(dataset="blobs.npz") == (96, 24, 0, 100)
     assert sizes(dataset="blobs.npz", sweep={"patience": [None, 3]}) == (72, 24, 24, 100)
+
+
+def test_held_out_set_of_one_class_is_rejected_before_training():
+    x, y = np.random.default_rng(0).normal(size=(200, 3)), np.arange(200) < 3
+    with pytest.raises(
+        dropexp.InputError, match=r"validation set of seed \d has one class.*val_size"
+    ):
+        dropexp.run({"dataset": {"x": x, "y": y.astype(int)}})
+    assert not Path("results/study").exists()

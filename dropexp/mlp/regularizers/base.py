@@ -105,6 +105,10 @@ class Regularizer:
         return None
 
 
-def monitors_validation(regularizer_type: type[Regularizer]) -> bool:
+def overrides_hook(cls: type[Regularizer], names: Sequence[str]) -> bool:
+    return any(getattr(cls, name) is not getattr(Regularizer, name) for name in names)
+
+
+def monitors_validation(cls: type[Regularizer]) -> bool:
     """Return whether it reads the validation metrics, as early stopping does."""
-    return regularizer_type.after_evaluation is not Regularizer.after_evaluation
+    return overrides_hook(cls, ("after_evaluation", "select_final_epoch"))

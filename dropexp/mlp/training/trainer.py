@@ -1,12 +1,19 @@
 """The training loop."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from dropexp.backends.evaluation import build_run_result, evaluate_epoch, has_diverged
+from dropexp.backends.evaluation import (
+    build_run_result,
+    evaluate_epoch,
+    evaluate_rung,
+    has_diverged,
+)
 from dropexp.core.arrays import Array, make_slices
 from dropexp.core.metrics import METRICS
+from dropexp.core.pruning import MIN_EPOCH_COUNT, RUNG_FRACTIONS, should_prune
 from dropexp.core.records import EpochMetrics, Predictions, RunResult, RunSpec
 from dropexp.core.seeding import create_stream
 from dropexp.data.splits import DataSplits
@@ -38,6 +45,12 @@ class Trainer:
             self.y[: splits.train_size] = regularizer.change_labels(self.y[: splits.train_size])
         self.model.start_training()
         self.state = TrainingState()
+        is_monitored = any(map(monitors_validation, regularizer_types))
+        self.has_curves, self.is_pruned = is_monitored or not spec.is_trial, False
+        # An extra evaluation would change the result of early stopping.
+        has_rungs = spec.records_rungs and self.settings.epochs >= MIN_EPOCH_COUNT
+        fractions = RUNG_FRACTIONS if has_rungs and not is_monitored else ()
+        self.rung_epochs = {math.ceil(each * self.settings.epochs) for each in fractions}
         self.predictions: dict[str, Predictions] = {}  # of the latest evaluation, by split
 
     def iterate_steps(self) -> Iterator[float]:
@@ -62,12 +75,8 @@ class Trainer:
             state.epoch, state.batch_index = state.epoch + 1, 0
 
     def is_evaluated(self, epoch: int) -> bool:
-        is_needed = not self.spec.is_trial or any(
-            monitors_validation(type(each)) for each in self.model.regularizers
-        )
-        return bool(
-            epoch == self.settings.epochs or (is_needed and epoch % self.settings.eval_every == 0)
-        )
+        is_regular = self.has_curves and epoch % self.settings.eval_every == 0
+        return bool(epoch == self.settings.epochs or is_regular or epoch in self.rung_epochs)
 
     def draw_batches(self, epoch: int) -> list[Array]:
         order = create_stream(self.spec.seed, f"order {epoch}").permutation(self.splits.train_size)
@@ -81,10 +90,14 @@ class Trainer:
         """Append the epoch's metrics to the history. Return whether training must stop."""
         history, model = self.state.history, self.model
         training_values = model.load_evaluation_values()
-        self.predictions = {split: self.predict_split(split) for split in ("train", "val")}
-        metrics = evaluate_epoch(epoch, self.metric, **self.predictions)
+        if self.has_curves or epoch == self.settings.epochs:
+            self.predictions = {split: self.predict_split(split) for split in ("train", "val")}
+            metrics = evaluate_epoch(epoch, self.metric, **self.predictions)
+        else:
+            metrics = evaluate_rung(epoch, self.metric, self.predict_split("val"))
         history.append(metrics | {"seconds": time.perf_counter() - self.start_time})
-        if has_diverged(history):
+        self.is_pruned = should_prune(self.spec.pruners, history)
+        if self.is_pruned or has_diverged(history):
             return True
         stop_requests = [
             each.after_evaluation(model.network, history) for each in model.regularizers
@@ -98,6 +111,8 @@ class Trainer:
         history, model = self.state.history, self.model
         if has_diverged(history):
             return RunResult(history)
+        if self.is_pruned:
+            return RunResult(history, is_pruned=True)
         model.load_evaluation_values()
         final_epoch, cached = history[-1], self.predictions
         for regularizer in model.regularizers:

@@ -19,7 +19,7 @@ from matplotlib.ticker import MaxNLocator
 from dropexp.analysis.conditions import ConditionSummary
 from dropexp.analysis.summary import Summary
 from dropexp.core.errors import InputError, suggest_name
-from dropexp.core.metrics import METRIC_ALIASES, find_deciding_column, parse_column
+from dropexp.core.metrics import METRIC_ALIASES, find_deciding_column, get_gap_column, parse_column
 from dropexp.core.text import format_count, format_value
 from dropexp.report.figures.style import (
     Style,
@@ -72,6 +72,7 @@ class Canvas:
         self.font_size = 7 if self.is_narrow else 9
         self.is_metric_requested = metric is not None
         self.column = summary.column if metric is None else self.find_column(metric)
+        self.gap = get_gap_column(summary.held_out, parse_column(self.column).metric.name)
 
     def find_column(self, metric: str) -> str:
         name = METRIC_ALIASES.get(

@@ -78,7 +78,7 @@ def draw_overlay(canvas: Canvas, axes: Axes, conditions: Conditions, column: str
         [draw_curve(axes, c, column, canvas.get_style(c), band_alpha) for c in conditions]
     )
     canvas.style_axes(axes, "epoch", style.format_axis_title(column))
-    if parse_column(column).metric.name == "loss":
+    if parse_column(column).metric.name == "loss" and not parse_column(column).is_gap:
         style.choose_axis_scale(axes, "y", means[means > 0])
     draw_floor(canvas, axes, conditions, column)
 

@@ -18,7 +18,7 @@ VERDICT_COLORS = frozendict(
 
 def draw_effects(canvas: Canvas) -> Plot:
     summary = canvas.summary
-    others = [] if canvas.width < 7 else [summary.gap, f"{summary.held_out}_loss"]
+    others = [] if canvas.width < 7 else [canvas.gap, f"{summary.held_out}_loss"]
     columns = list(dict.fromkeys([canvas.column, *(c for c in others if c in summary.columns)]))
     key = "differences from the baseline with 95% confidence intervals"
     plot, sections = canvas.create_sections(canvas.compute_rows_height(), key)

@@ -5,6 +5,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
+from dropexp.core.metrics import get_gap_column
 from dropexp.report.figures import curves, response, style
 from dropexp.report.figures.canvas import Canvas, Conditions, Plot, create_grid
 
@@ -13,8 +14,9 @@ def draw_gap(canvas: Canvas) -> Plot:
     if not canvas.has_curves and not canvas.is_metric_requested:  # only final values exist
         return response.draw_response(canvas)
     columns = curves.require_curve_columns(canvas, canvas.curve_metric)
-    columns += ["gap"] * ("gap" in canvas.history_columns)
-    gap = canvas.summary.gap
+    curve_gap = get_gap_column("val", canvas.curve_metric)
+    columns += [curve_gap] * (curve_gap in canvas.history_columns)
+    gap = canvas.gap
     final_column = gap if gap in canvas.summary.columns else canvas.column
     has_labels = not canvas.ordered_values and not canvas.is_narrow
     panel_height = max(min(2.5, 0.47 * canvas.width), has_labels * canvas.compute_rows_height())
@@ -24,8 +26,8 @@ def draw_gap(canvas: Canvas) -> Plot:
         *panels, final_axes = create_grid(section, len(columns) + 1, 2)
         for axes, column in zip(panels, columns, strict=True):
             curves.draw_overlay(canvas, axes, conditions, column)
-            if column == "gap" and gap != "gap":
-                axes.set_ylabel("validation gap (points)")
+            if column == curve_gap != gap:
+                axes.set_ylabel(f"validation {axes.get_ylabel()}")
         draw_final_values(canvas, final_axes, conditions, final_column, has_labels)
     canvas.add_legend(plot, canvas.styles_by_name)
     return plot

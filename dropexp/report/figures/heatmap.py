@@ -40,8 +40,8 @@ def draw_heatmap(canvas: Canvas) -> Plot:
     # The longer list is vertical.
     values = dict(sorted(values.items(), key=lambda item: -len(item[1])))
     columns = [canvas.column]
-    if not canvas.is_narrow and canvas.summary.gap in canvas.summary.columns:
-        columns.append(canvas.summary.gap)
+    if not canvas.is_narrow and canvas.gap in canvas.summary.columns:
+        columns.append(canvas.gap)
     height = min(12, 1.3 + 0.3 * max(map(len, values.values())))
     if shows_effect:
         plot = canvas.create_plot(height, "differences from each data set's baseline")

@@ -47,7 +47,7 @@ def draw_filters(canvas: Canvas) -> Plot:
         for axes, name in zip(line, names, strict=True):
             axes.imshow(join_filters(arrays[name]), interpolation="nearest")
             axes.set(xticks=[], yticks=[], frame_on=False)
-        label = style.escape_label(condition.name, canvas.count_characters(0.2))
+        label = style.escape_label(condition.label, canvas.count_characters(0.2))
         line[0].set_ylabel(label, rotation=0, ha="right", va="center", size=canvas.font_size)
     for axes, name in zip(panels[0], names, strict=True):
         axes.set_title(titles[name], fontsize=canvas.font_size)

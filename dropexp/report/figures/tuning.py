@@ -4,7 +4,6 @@ import math
 
 from matplotlib.axes import Axes
 
-from dropexp.analysis.tuning import compute_trial_score
 from dropexp.core.errors import InputError
 from dropexp.core.text import format_value
 from dropexp.report.figures import style
@@ -23,7 +22,7 @@ def draw_tuning(canvas: Canvas) -> Plot:
     column_count = min(len(keys), max(2, int(canvas.width / 2.2)))
     height = math.ceil(len(keys) / column_count) * min(2.6, 0.95 * canvas.width / column_count)
     plot, sections = canvas.create_sections(
-        height, "each dot is a candidate, and the selected ones are circled"
+        height, "each dot is a trial; winners are circled, and pruned trials are pale"
     )
     for section, conditions in sections:
         for index, axes in enumerate(create_grid(section, len(keys), column_count, sharey=True)):
@@ -33,7 +32,7 @@ def draw_tuning(canvas: Canvas) -> Plot:
             tuned = [c for c in conditions if keys[index] in c.planned.tuned]
             draw_candidates(canvas, axes, tuned, keys[index], column)
     canvas.add_legend(
-        plot, {canvas.get_name(c): canvas.get_style(c) for c in canvas.conditions if c.trials}
+        plot, {canvas.get_name(c): canvas.get_style(c) for c in canvas.conditions if c.searches}
     )
     return plot
 
@@ -42,19 +41,21 @@ def draw_candidates(
     canvas: Canvas, axes: Axes, conditions: Conditions, key: str, column: str
 ) -> None:
     points = [
-        (condition, each, each.get_display_value(key))
+        (condition, trial, trial.candidate.get_display_value(key), trial.candidate is search.winner)
         for condition in conditions
-        for each in condition.planned.candidates
-        if all(column in run.final for run in condition.trials[each.id])
+        for search in condition.searches
+        for trial in search.trials
+        if trial.last_row or all(column in run.final for run in trial.runs)
     ]
-    is_numeric = all(type(value) in (int, float) for _, _, value in points)
-    for condition, candidate, value in points:
+    values = [value for _, _, value, _ in points]
+    is_numeric = all(type(value) in (int, float) for value in values)
+    for condition, trial, value, is_winner in points:
         x = value if is_numeric else style.escape_label(format_value(value), 12)
-        y = style.get_scale(column) * compute_trial_score(condition.trials[candidate.id], column)
+        y = style.get_scale(column) * trial.compute_score(column)
         color, _, marker = canvas.get_style(condition)
-        axes.plot(x, y, marker, color=color, markersize=3.5)
-        if candidate.id == condition.candidate.id and not condition.missing_trial_count:
+        axes.plot(x, y, marker, color=color, markersize=3.5, alpha=0.25 if trial.last_row else 1)
+        if is_winner:
             axes.plot(x, y, "o", color=color, markersize=9, fillstyle="none")
     if is_numeric:
-        style.choose_axis_scale(axes, "x", [value for _, _, value in points], ratio=8)
+        style.choose_axis_scale(axes, "x", values, ratio=8)
     axes.margins(0.08)

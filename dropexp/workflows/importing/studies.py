@@ -3,7 +3,6 @@
 import hashlib
 import math
 from collections import defaultdict
-from collections.abc import Sequence
 from typing import Any
 
 from dropexp.backends.evaluation import find_best_epoch
@@ -18,13 +17,11 @@ from dropexp.data.readers.cells import Column
 from dropexp.runner.provenance import get_timestamp
 from dropexp.runner.scheduling import create_writer
 from dropexp.store.studies import StudyStore
-from dropexp.study.baselines import choose_automatic_baselines
+from dropexp.study.baselines import choose_automatic_baselines, find_user_off_values
 from dropexp.study.definition import RequestedCondition
 from dropexp.study.plan import Candidate, Condition, Declaration, Plan
 from dropexp.study.values import parse_custom_scalar
 from dropexp.workflows.importing.columns import RunTable
-
-BASELINE_WORDS = ("baseline", "none", "control", "vanilla")
 
 Histories = dict[tuple[Any, ...], dict[int, list[EpochMetrics]]]  # by setting values and seed
 
@@ -71,27 +68,15 @@ def group_rows(table: RunTable) -> Histories:
     }
 
 
-def find_off_values(conditions: Sequence[RequestedCondition]) -> dict[str, Any]:
-    """Return the value that means "off" for each setting that is recognizably a regularizer."""
-    known, off_values = OFF_VALUES, {}
-    for name in conditions[0].values:
-        values = {c.values[name] for c in conditions}
-        if name in known and known[name] in values:
-            off_values[name] = next(value for value in values if value == known[name])
-        elif words := sorted(v for v in values if str(v).lower() in BASELINE_WORDS and v):
-            off_values[name] = words[0]
-    return off_values
-
-
 def build_plan(name: str, table: RunTable, histories: Histories, config: dict[str, Any]) -> Plan:
     digest = hashlib.sha256(repr((list(table.settings), histories)).encode()).hexdigest()[:32]
     conditions = [
         RequestedCondition(Settings({}), dict(zip(table.settings, key, strict=True)))
         for key in histories
     ]
-    off_values = find_off_values(conditions)
+    off_values = find_user_off_values(conditions)
     baselines, rule = choose_automatic_baselines(
-        off_values, [], conditions, lambda condition: tuple(condition.values.values())
+        off_values, {}, [], conditions, lambda condition: tuple(condition.values.values())
     )
     candidates = [
         Candidate(
@@ -110,12 +95,15 @@ def build_plan(name: str, table: RunTable, histories: Histories, config: dict[st
         config=config,
         declarations={
             key: Declaration(
-                off_values.get(key), Role.REGULARIZER if key in off_values else Role.CORE
+                off_values.get(key),
+                Role.REGULARIZER
+                if key in off_values and (key in OFF_VALUES or isinstance(off_values[key], str))
+                else Role.CORE,
             )
             for key in table.settings
         },
         seeds=seeds,
-        stages=[len(seeds)],
+        stages={len(seeds): 1.0},
         conditions=[
             Condition([candidate], baseline_index, seeds=list(runs))
             for candidate, baseline_index, runs in zip(
@@ -128,17 +116,17 @@ def build_plan(name: str, table: RunTable, histories: Histories, config: dict[st
     )
 
 
-def build_result(history: list[EpochMetrics], settings: dict[str, Any]) -> RunResult:
+def build_result(history: list[EpochMetrics], settings: dict[str, Any], metric: str) -> RunResult:
     """With `patience`, as in dropexp's own metrics.csv, the best epoch is the final one."""
     if not settings.get("patience") or not all("val_acc" in row for row in history):
-        return build_logged_result(history)
+        return build_logged_result(history, metric)
     recorded = [
         name
         for name in DECIDING_METRICS
         if name != "loss" and all(f"val_{name}" in r for r in history)
     ]
     return build_logged_result(
-        history, history.index(find_best_epoch(history, METRICS[recorded[-1]]))
+        history, metric, history.index(find_best_epoch(history, METRICS[recorded[-1]]))
     )
 
 
@@ -149,7 +137,7 @@ def write_runs(store: StudyStore, plan: Plan, histories: Histories) -> None:
             run = store.read_run(candidate.id, seed)
             if not run.is_finished:
                 create_writer(candidate, run, plan.metric).write_result(
-                    build_result(history, candidate.values),
+                    build_result(history, candidate.values, plan.metric),
                     software={"imported by dropexp": VERSION},
                     finished=get_timestamp(),
                 )

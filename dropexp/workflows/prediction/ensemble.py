@@ -1,6 +1,6 @@
 """The trained networks of one condition, averaged over its seeds."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +20,7 @@ from dropexp.core.text import format_count, format_list, format_path, sanitize_t
 from dropexp.mlp.backend import MlpBackend
 from dropexp.mlp.training.artifacts import SavedModel
 from dropexp.report.records import render_csv_tables
-from dropexp.runner.jobs import RunOptions, create_job
+from dropexp.runner.jobs import RequiredRun, RunOptions, create_job
 from dropexp.store.restoration import locate_inputs
 from dropexp.store.runs import Run
 from dropexp.store.studies import StudyStore
@@ -57,7 +57,10 @@ def select_ensemble(summary: Summary, seed: int | None) -> tuple[ConditionSummar
 
 
 def train_weights(
-    store: StudyStore, candidate: Candidate, runs: Sequence[Run], plugins: Sequence[Any]
+    store: StudyStore,
+    candidates: Mapping[int, Candidate],
+    runs: Sequence[Run],
+    plugins: Sequence[Any],
 ) -> None:
     """Train `runs` again, and keep their weights."""
     options = RunOptions(save_weights=True)
@@ -69,16 +72,16 @@ def train_weights(
             f"{store.path.name} has no saved weights, and `{command}` cannot train them yet. "
             f"{error}"
         ) from None
-    if candidate.id not in prepared.plan.candidates:
+    if not all(candidates[run.seed].id in prepared.plan.candidates for run in runs):
         raise InputError(
             f"{store.path.name} has no saved weights, and its code or dropexp has changed since it "
             "ran. Run its config again with --save-weights."
         )
-    candidate = prepared.plan.candidates[candidate.id]
+    required = [RequiredRun(prepared.plan.candidates[candidates[r.seed].id], r) for r in runs]
     with store.hold_lock(), closing(prepared.open_pool(options)) as pool:
         plan = store.read_plan()
         failed = execute_jobs(
-            prepared, pool, [create_job(prepared.plan, candidate, r, False, options) for r in runs]
+            prepared, pool, [create_job(prepared.plan, each, options) for each in required]
         )
         store.write_tables(render_csv_tables(summarize_runs(plan, store.create_reader(plan))))
     if failed:
@@ -88,11 +91,11 @@ def train_weights(
 
 
 def load_backend(
-    store: StudyStore, plan: Plan, candidate: Candidate, plugins: Sequence[Any]
+    store: StudyStore, plan: Plan, candidates: Sequence[Candidate], plugins: Sequence[Any]
 ) -> MlpBackend:
     """Execute the study's plug-ins only if the condition uses one."""
-    user_names = candidate.user_settings.keys() - candidate.inactive
-    if all(plan.is_default(name, candidate.values[name]) for name in user_names):
+    values = ((k, v) for c in candidates for k, v in c.user_settings.items() if k not in c.inactive)
+    if all(plan.is_default(name, value) for name, value in values):
         return MlpBackend()
     files = {name for name in plan.get_input_names() if name.endswith(".py")}
     config, directory = locate_inputs(store, plan, {"plugins": plan.config["plugins"]}, files)
@@ -113,23 +116,19 @@ def iterate_predictions(
         raise InputError(f"There is no file {data}. Check the path.")
     weights = {run.seed: run.read_model() for run in runs}
     if without_weights := [run for run in runs if not weights[run.seed]]:
-        train_weights(store, condition.candidate, without_weights, plugins)
-    backend = load_backend(store, plan, condition.candidate, plugins)
-    settings = backend.schema.defaults.settings | condition.candidate.settings
-    params = replace(condition.candidate, settings=settings)
+        train_weights(store, condition.winners, without_weights, plugins)
+    backend = load_backend(store, plan, [condition.winners[run.seed] for run in runs], plugins)
     logger.info(
         f"Predicting with {condition.label}, averaged over {format_count(len(runs), 'seed')}."
     )
+    models = []
     with import_temporarily(backend.bundles):
-        regularizers = backend.get_active_regularizers(params)
-        models = [
-            SavedModel(
-                RunSpec(settings, params.user_settings, run.seed, plan.metric),
-                weights.pop(run.seed) or run.read_model() or {},
-                regularizers,
-            )
-            for run in runs
-        ]
+        for run in runs:
+            winner = condition.winners[run.seed]
+            settings = backend.schema.defaults.settings | winner.settings
+            spec = RunSpec(settings, winner.user_settings, run.seed, plan.metric)
+            arrays = weights.pop(run.seed) or run.read_model() or {}
+            models.append(SavedModel(spec, arrays, backend.get_active_regularizers(spec)))
     return iterate_ensemble(models, iterate_batches(data, models[0].encoder, settings))
 
 
