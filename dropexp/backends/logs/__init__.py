@@ -1,0 +1,1 @@
+"""Readers of the logs that other programs write, one for each layout."""
