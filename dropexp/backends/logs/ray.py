@@ -1,0 +1,73 @@
+"""The trial directories of Ray Tune."""
+
+import json
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from dropexp.backends.logs.base import LoggedRow, LoggedRun
+from dropexp.backends.logs.files import READ_ERRORS, parse_record, read_csv_records
+from dropexp.backends.logs.hparams import flatten_mapping
+
+# ray/tune/result.py
+AUTO_FILLED_COLUMNS = {
+    *("done", "should_checkpoint", "checkpoint_dir_name", "trial_id", "experiment_id"),
+    *("experiment_tag", "date", "timestamp", "pid", "hostname", "node_ip", "warmup_time"),
+    *("time_this_iter_s", "time_total_s", "time_since_restore", "iterations_since_restore"),
+    *("timesteps_total", "timesteps_since_restore", "episodes_total"),
+    *("_timestamp", "_time_this_iter_s", "_training_iteration"),
+}
+
+
+def is_trial_directory(directory: Path, names: set[str]) -> bool:
+    if "params.json" in names and names & {"params.pkl", "error.txt"}:
+        return True
+    # Other libraries write a progress.csv too.
+    with suppress(*READ_ERRORS):
+        records = read_csv_records(directory / "progress.csv") if "progress.csv" in names else ()
+        return any({"training_iteration", "done"} <= set(record) for record in islice(records, 1))
+    return False
+
+
+def read_trial(run: LoggedRun, directory: Path, names: set[str], status: str | None) -> None:
+    """Fill in `run`. A trial that was retried until it finished still has an error.txt."""
+    if "params.json" in names:
+        params = json.loads((directory / "params.json").read_bytes())
+        run.settings = flatten_mapping(params) if isinstance(params, dict) else {}
+    if "progress.csv" in names:
+        run.rows = read_progress(directory)
+    if status == "ERROR" or (status is None and "error.txt" in names):
+        run.exclusion = "failed"
+    elif status not in (None, "TERMINATED"):
+        run.exclusion = str(status).lower()
+
+
+def read_progress(directory: Path) -> list[LoggedRow]:
+    records = list(read_csv_records(directory / "progress.csv"))
+    config_columns = {n for record in records[:1] for n in record if n.startswith("config/")}
+    ignored_columns = AUTO_FILLED_COLUMNS | config_columns
+    rows = [parse_record(record, ignored_columns) for record in records]
+    for row in rows:
+        if "training_iteration" in row:
+            row["epoch"] = row.pop("training_iteration")
+    return rows
+
+
+def read_statuses(experiment_directory: Path) -> dict[str, str]:
+    """Return each trial's status by its directory's name, from the latest experiment state.
+
+    The column `done` cannot tell: it stays False when a training function returns.
+    """
+    paths = sorted(experiment_directory.glob("experiment_state-*.json"))
+    if not paths:
+        return {}
+    try:
+        state = json.loads(paths[-1].read_bytes())
+        texts = [pair[0] for pair in state.get("trial_data", [])] or state.get("checkpoints", [])
+        trials = [json.loads(text) if isinstance(text, str) else text for text in texts]
+        return {
+            Path(trial.get("relative_logdir") or trial.get("logdir") or "").name: trial["status"]
+            for trial in trials
+        }
+    except ValueError, LookupError, TypeError, AttributeError:
+        raise ValueError(f"{paths[-1].name} is not a Ray Tune experiment state") from None
