@@ -3,25 +3,21 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 lazy import pandas as pd
 
-from dropexp.analysis.summary import summarize_runs
-from dropexp.core.console import ProgressCallback, configure_output, logger
+from dropexp.backends.logs.options import ImportOptions
+from dropexp.core.console import ProgressCallback, configure_output
 from dropexp.core.errors import InputError, StudyNotRunError
-from dropexp.report.records import render_csv_tables
 from dropexp.results import Results, read_results
 from dropexp.runner.jobs import RunOptions
-from dropexp.store.origin import Origin
 from dropexp.store.studies import StudyStore, find_last_study, find_study
-from dropexp.study.definition import parse_metric, parse_name, validate_name
+from dropexp.study.definition import parse_name, validate_name
 from dropexp.study.document import Config, load_document
-from dropexp.study.paths import get_portable_name
 from dropexp.workflows.merge import merge_studies
 from dropexp.workflows.run import execute_study, prepare_run
-lazy from dropexp.workflows.importing.columns import read_run_table
-lazy from dropexp.workflows.importing.studies import build_plan, group_rows, write_runs
+lazy from dropexp.workflows.importing.studies import import_study
 
 
 def run(
@@ -107,54 +103,43 @@ def merge(
 
 
 def import_runs(
-    table: str | Path | pd.DataFrame,
+    table: str | Path | pd.DataFrame | Sequence[str | Path | pd.DataFrame],
     name: str | None = None,
     *,
     settings: Sequence[str] | None = None,
     rename: Mapping[str, str] | None = None,
     metric: str | None = None,
+    direction: str | None = None,
     results: str | Path = "results",
 ) -> Results:
-    """Turn a table of runs, with seed, epoch and metric columns, into a study.
+    """Turn the logs of another program into a study.
 
     Args:
-        table: A CSV, .xlsx or .parquet file, or a DataFrame.
-        name: The study's name. Default: the file's stem, or "imported".
-        settings: The columns that define a condition. Default: inferred.
+        table: A table, a directory of logs, an MLflow store or a DataFrame, or a list of them.
+        name: The study's name. Default: the first path's stem, or "imported".
+        settings: The columns that define a condition. Default: from the layout or the structure.
         rename: New column names by old name, such as `{"run": "seed"}`.
         metric: What verdicts decide by, such as "acc" or "f1". Default: the first that exists.
+        direction: "minimize" or "maximize", for a metric whose direction is not known.
         results: The directory that holds the studies.
 
     Raises:
-        InputError: The table lacks a column, or has two rows for one run and epoch.
+        InputError: A role, a scale or a direction is ambiguous, or there is no finished run.
     """
-    path = Path(table).expanduser() if isinstance(table, str | os.PathLike) else None
-    if not (path.is_file() if path else hasattr(table, "columns")):
-        raise InputError(
-            f"There is no table {path or type(table).__name__}. Give a file or a DataFrame."
-        )
-    name = validate_name(name or (path.name.partition(".")[0] if path else "imported"), "--name")
-    store = StudyStore(get_results_path(results) / name)
-    store.check_writable(can_train=False)
+    items = table if isinstance(table, list | tuple) and table else [table]
+    sources: list[Any] = [
+        Path(s).expanduser() if isinstance(s, str | os.PathLike) else s for s in items
+    ]
+    for source in sources:
+        if not (source.exists() if isinstance(source, Path) else hasattr(source, "columns")):
+            raise InputError(f"There are no logs {source!s:.200}. Give a path or a DataFrame.")
+    stem = sources[0].resolve().name.partition(".")[0] if isinstance(sources[0], Path) else ""
+    store = StudyStore(
+        get_results_path(results) / validate_name(name or stem or "imported", "--name")
+    )
     settings = [settings] if isinstance(settings, str) else settings
-    run_table = read_run_table(path or cast("pd.DataFrame", table), settings, rename or {})
-    config: dict[str, Any] = {"imported_from": get_portable_name(str(path or "<DataFrame>"))}
-    config |= {"metric": parse_metric(metric, "--metric", allows_custom=True)} if metric else {}
-    histories = group_rows(run_table)
-    plan = build_plan(name, run_table, histories, config)
-    with store.hold_lock():
-        store.write_plan(plan)
-        store.write_origin(Origin(paths={config["imported_from"]: path} if path else {}))
-        write_runs(store, plan, histories)
-        summary = summarize_runs(plan, store.create_reader(plan))
-        store.write_tables(render_csv_tables(summary))
-    roles = {
-        "Settings": [*run_table.settings],
-        "Metrics": [*run_table.metrics],
-        "Ignored": run_table.ignored,
-    }
-    logger.info(" ".join(f"{role}: {', '.join(names)}." for role, names in roles.items() if names))
-    return Results(store, summary, None)
+    options = ImportOptions(settings, rename or {}, metric, direction)
+    return Results(store, import_study(store, sources, options), None)
 
 
 def get_results_path(results: str | Path) -> Path:

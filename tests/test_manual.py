@@ -14,6 +14,7 @@ from helpers import REPOSITORY, SCHEMA, read_csv, run_cli
 import dropexp
 from dropexp.analysis.conditions import Verdict
 from dropexp.cli import app
+from dropexp.core.metric_names import METRIC_ALIASES, SIGNS
 from dropexp.core.settings import STUDY_KEYS
 from dropexp.report.figures import KINDS
 
@@ -148,3 +149,7 @@ def test_table_tutorial_decides_by_auc_and_predicts():
         400,
         {"healthy", "ill"},
     )
+
+
+def test_every_known_metric_name_is_documented():
+    assert not find_undocumented([*METRIC_ALIASES, *SIGNS], read_page("logs.md"))

@@ -9,7 +9,7 @@ from dropexp.analysis.summary import Summary
 from dropexp.analysis.verdicts import get_effect, is_at_chance, is_below_floor, is_selected_on
 from dropexp.analysis.views import find_conditions
 from dropexp.core.errors import InputError, suggest_name
-from dropexp.core.metrics import parse_column
+from dropexp.core.metrics import describe_unknown_direction, parse_column
 from dropexp.core.text import format_count, format_settings
 from dropexp.study.expectations import Expectation
 
@@ -104,10 +104,15 @@ def evaluate_direction(
     if not d or d.low is None or d.high is None:
         return CheckStatus.UNDECIDED, "an interval needs two seeds or more in both conditions"
     measured = f"{d.mean:+.4f} ({d.low:+.4f} to {d.high:+.4f}) against {condition.baseline.label}"
+    if not (sign := summary.plan.parse_column(line.metric).sign):
+        if line.margin is not None:
+            raise InputError(f"expect: {describe_unknown_direction(line.metric)}.")
+        holds = condition.is_significant(line.metric) and (d.mean > 0) == (line.target == "higher")
+        return CheckStatus.PASS if holds else CheckStatus.FAIL, measured
     if line.margin is not None:
-        worst = d.low if parse_column(line.metric).sign > 0 else -d.high
+        worst = d.low if sign > 0 else -d.high
         return CheckStatus.PASS if worst >= -line.margin else CheckStatus.FAIL, measured
-    expected_effect = parse_column(line.metric).sign * (1 if line.target == "higher" else -1)
+    expected_effect = sign * (1 if line.target == "higher" else -1)
     if line.metric == summary.column and condition.verdict is Verdict.EQUIVALENT:
         return CheckStatus.FAIL, f"{measured}; it is within min_effect"
     if get_effect(condition, line.metric) == expected_effect:

@@ -75,14 +75,15 @@ class ConditionSummary:
         """The final values by seed, of each column that every done run has."""
         finals = [run.final for run in self.done.values()]
         names = [name for name in (finals[0] if finals else ()) if all(name in f for f in finals)]
-        return add_gaps({name: np.array([final[name] for final in finals]) for name in names})
+        values = {name: np.array([final[name] for final in finals]) for name in names}
+        return add_gaps(values, self.plan.parse_column)
 
     @cached_property
     def histories(self) -> list[dict[str, Array]]:
         """The histories of the finished runs, or of the unfinished runs if there are none."""
         runs = self.done.values() or (r for r in self.runs if r.status is not RunStatus.DIVERGED)
         with np.errstate(invalid="ignore"):
-            return [add_gaps(run.get_history()) for run in runs]
+            return [add_gaps(run.get_history(), self.plan.parse_column) for run in runs]
 
     @property
     def is_evaluated(self) -> bool:

@@ -9,7 +9,7 @@ from dropexp.analysis.conditions import ConditionSummary, Verdict
 from dropexp.analysis.intervals import ALPHA, SamplingVariance, estimate_paired_difference
 from dropexp.analysis.summary import Summary
 from dropexp.analysis.verdicts import is_below_floor, is_open
-from dropexp.core.metrics import Unit, parse_column
+from dropexp.core.metrics import Unit
 
 # The gain over the last fifth of the epochs that counts: in points, or relative to the value.
 MIN_LATE_GAIN, LATE_FRACTION = 0.003, 0.8
@@ -20,7 +20,7 @@ def estimate_score(condition: ConditionSummary, column: str) -> float:
     difference = condition.differences.get(column)
     reference = condition.baseline if condition.baseline and difference else condition
     score = (reference.get_mean(column) or 0) + (difference.mean if difference else 0)
-    return parse_column(column).sign * score
+    return condition.plan.parse_column(column).sign * score
 
 
 def list_open_conditions(summary: Summary) -> list[ConditionSummary]:
@@ -48,7 +48,7 @@ def find_ties(summary: Summary, best: ConditionSummary) -> list[ConditionSummary
         seed_count = min(other.compared_seed_count, best.compared_seed_count)
         view = replace(other, baseline=best, compared_seed_count=seed_count)
         if difference := compare_with_baseline(view, [column], records).get(column):
-            is_behind = parse_column(column).sign * difference.mean < 0
+            is_behind = summary.plan.parse_column(column).sign * difference.mean < 0
             if not (is_behind and difference.p_value * len(others) <= ALPHA):
                 ties.append(other)
     return sorted(ties, key=lambda c: -estimate_score(c, column))
@@ -56,7 +56,7 @@ def find_ties(summary: Summary, best: ConditionSummary) -> list[ConditionSummary
 
 def is_still_improving(condition: ConditionSummary, column: str) -> bool:
     """Return whether `column` improved significantly over the last fifth of every run's epochs."""
-    parsed, gains = parse_column(column), []
+    parsed, gains = condition.plan.parse_column(column), []
     for history in condition.histories:
         is_known = np.isfinite(history.get(column, []))
         if not is_known.any():

@@ -58,7 +58,7 @@ class Summary:
 
     @property
     def metric(self) -> Metric:
-        return parse_column(self.column).metric
+        return self.plan.parse_column(self.column).metric
 
     @property
     def gap(self) -> str:
@@ -77,7 +77,7 @@ class Summary:
             names = [n for split in SPLIT_NAMES for n in list_columns(split) if n in final_names]
             logged = merge_columns(run.columns for run in runs)
             names += [name for name in logged if name not in ("epoch", "seconds")]
-        return list(add_gaps(dict.fromkeys(names, 0.0)))
+        return list(add_gaps(dict.fromkeys(names, 0.0), self.plan.parse_column))
 
     @cached_property
     def compared_columns(self) -> list[str]:

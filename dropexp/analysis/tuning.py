@@ -8,7 +8,7 @@ from functools import cached_property
 from statistics import median, median_low
 from typing import Any
 
-from dropexp.core.metrics import Unit, parse_column
+from dropexp.core.metrics import Unit
 from dropexp.core.records import RunStatus
 from dropexp.runner.sequences import TrialSequence, find_tuning_column, is_complete
 from dropexp.store.runs import Run
@@ -27,10 +27,10 @@ class Trial:
     def missing_count(self) -> int:
         return sum(not run.is_finished for run in self.runs)
 
-    def compute_score(self, column: str) -> float:
+    def compute_score(self, column: str, plan: Plan) -> float:
         """Return the mean of `column`. A diverged run gets the worst possible score."""
-        metric = parse_column(column).metric
-        worst = 0.0 if metric.unit is Unit.FRACTION else -metric.sign * math.inf
+        metric = plan.parse_column(column).metric
+        worst = 0.0 if metric.unit is Unit.FRACTION else -(metric.sign or 1) * math.inf
         rows = [self.last_row] if self.last_row else [r.final for r in self.runs if r.is_finished]
         return round(sum(row.get(column, worst) for row in rows) / len(rows), 12) if rows else worst
 
@@ -56,10 +56,13 @@ class Search:
         """The complete trial with the best score, and then the best tie breakers."""
         if self.missing_count:
             return None
-        columns = self.column, *self.plan.tie_breakers
+        plan, columns = self.plan, (self.column, *self.plan.tie_breakers)
         complete = (trial for trial in self.trials if not trial.last_row)
         return max(
-            complete, key=lambda t: [parse_column(c).sign * t.compute_score(c) for c in columns]
+            complete,
+            key=lambda t: [
+                (plan.parse_column(c).sign or 1) * t.compute_score(c, plan) for c in columns
+            ],
         ).candidate
 
 

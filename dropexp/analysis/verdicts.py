@@ -4,7 +4,14 @@ from collections.abc import Sequence
 
 from dropexp.analysis.conditions import ConditionSummary, Verdict
 from dropexp.analysis.intervals import apply_holm_correction
-from dropexp.core.metrics import ACCURACY, LOSS, Metric, get_gap_column, parse_column
+from dropexp.core.metrics import (
+    ACCURACY,
+    LOSS,
+    Metric,
+    describe_unknown_direction,
+    get_gap_column,
+    parse_column,
+)
 
 CHANCE_SKILL = 0.03  # a model with at most this skill is at chance
 CONSTANT_LOSS_SKILL = 0.005  # its probabilities are almost the class frequencies
@@ -21,7 +28,7 @@ def compute_skill(condition: ConditionSummary, split: str, metric: Metric) -> fl
     floor = condition.get_mean(
         f"{split}_floor" if metric is ACCURACY else f"{split}_{metric.name}_floor"
     )
-    perfect = float(metric.greater_is_better)
+    perfect = float(metric.sign > 0)
     if value is None or floor is None or floor == perfect:
         return None
     return (value - floor) / (perfect - floor)
@@ -53,13 +60,13 @@ def is_below_floor(condition: ConditionSummary, column: str) -> bool:
     """Return whether a constant classifier scores as well. A loss often exceeds its floor."""
     split, metric, is_gap = parse_column(column)
     skill = compute_skill(condition, split, metric)
-    return metric.greater_is_better and not is_gap and skill is not None and skill <= 1e-9
+    return metric.sign > 0 and not is_gap and skill is not None and skill <= 1e-9
 
 
 def get_effect(condition: ConditionSummary, column: str) -> int:
     """Return 1 if `column` is significantly better than the baseline's, -1 if worse, else 0."""
     assert condition.baseline
-    parsed, difference = parse_column(column), condition.differences.get(column)
+    parsed, difference = condition.plan.parse_column(column), condition.differences.get(column)
     skill = compute_skill(condition.baseline, parsed.split, parsed.metric)
     has_skill = bool(condition.baseline.done) if skill is None else skill > MIN_BASELINE_SKILL
     baseline_learns = has_skill and not parsed.is_gap
@@ -96,12 +103,33 @@ def is_selected_on(condition: ConditionSummary, column: str) -> bool:
     return is_selected and parse_column(column).split != "test"
 
 
+def find_obstacle(condition: ConditionSummary, column: str) -> str | None:
+    """Return why `column` cannot judge the comparison, as a clause with its remedy."""
+    assert condition.baseline
+    parsed, runs = (
+        condition.plan.parse_column(column),
+        [*condition.done.values(), *condition.baseline.done.values()],
+    )
+    if not parsed.sign:
+        return describe_unknown_direction(parsed.metric.name)
+    if is_selected_on(condition, column):
+        return f"tuning selected on {parsed.title}. Log test_{parsed.metric.name} on other examples"
+    if not (parsed.split or condition.plan.is_metric_explicit):
+        return (
+            f"{column} may be a training metric. If it is held out, name it val_{column}, or make "
+            "it the `metric`"
+        )
+    if len({column in run.percent_columns for run in runs if run.final[column]}) > 1:
+        return f"some runs logged {column} as a percentage and others not. Log it as a fraction"
+    return None
+
+
 def decide_verdict(condition: ConditionSummary, column: str, min_effect: float | None) -> Verdict:
     assert condition.baseline
-    parsed, difference = parse_column(column), condition.differences.get(column)
+    parsed, difference = condition.plan.parse_column(column), condition.differences.get(column)
     if not difference and condition.missing_trial_count + condition.baseline.missing_trial_count:
         return Verdict.PENDING
-    if difference and is_selected_on(condition, column):
+    if difference and find_obstacle(condition, column):
         return Verdict.NO_VERDICT
     is_small = min_effect and difference and difference.is_within(min_effect)
     if is_small and not condition.diverged_count:

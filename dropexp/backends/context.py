@@ -4,14 +4,16 @@ import math
 import re
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from dropexp.backends.base import Monitor
 from dropexp.backends.evaluation import build_run_result, evaluate_epoch
-from dropexp.backends.histories import (
+from dropexp.backends.logs.histories import (
     build_logged_result,
     ends_in_nan,
     get_last_values,
@@ -19,6 +21,7 @@ from dropexp.backends.histories import (
 )
 from dropexp.core.arrays import Array, make_slices
 from dropexp.core.errors import InputError
+from dropexp.core.metric_names import normalize_columns
 from dropexp.core.metrics import ACCURACY, METRICS, list_columns
 from dropexp.core.pruning import RUNG_FRACTIONS, should_prune
 from dropexp.core.records import EpochMetrics, Predictions, RunResult, RunSpec
@@ -46,6 +49,8 @@ class Context:
         self._spec, self._optional_splits, self._monitor = spec, splits, monitor
         self._metric = METRICS.get(spec.metric, ACCURACY)
         self._rows: dict[float, EpochMetrics] = {}  # by epoch
+        self._earlier_rows: list[EpochMetrics] = []  # all but the newest, which may still grow
+        self._last_epoch = 0.0
         self._logged_names: set[str] = set()
         self._evaluation: tuple[Predict, EpochMetrics, dict[str, Predictions]] | None = None
         self._rung_count = 0  # that it has passed
@@ -117,9 +122,12 @@ class Context:
         return self._splits.x[self._splits.slices[split]].reshape(-1, *self._splits.shape)
 
     def _get_row(self, epoch: float | None) -> EpochMetrics:
-        number = max(self._rows, default=0) + 1 if epoch is None else convert_number(epoch, "epoch")
+        number = self._last_epoch + 1 if epoch is None else convert_number(epoch, "epoch")
         if not math.isfinite(number):
             raise InputError(f"epoch cannot be {number}. It takes a finite number")
+        if number not in self._rows:
+            self._last_epoch = max(self._last_epoch, number) if self._rows else number
+            self._earlier_rows += islice(reversed(self._rows.values()), 1)
         return self._rows.setdefault(number, {"epoch": number})
 
     def _update_row(self, row: EpochMetrics, values: EpochMetrics) -> None:
@@ -128,14 +136,18 @@ class Context:
         fraction = (
             min(row["epoch"] / epoch_count, 1) if type(epoch_count) is int and epoch_count else 0
         )
-        self._monitor.report_progress(fraction, list(self._rows.values())[:-1])  # the last may grow
+        self._monitor.report_progress(fraction, self._earlier_rows)
         self._check_pruners(row["epoch"])
 
     def _check_pruners(self, epoch: float) -> None:
         pruners, fractions = self._spec.pruners, RUNG_FRACTIONS[self._rung_count :]
-        if pruners and fractions and epoch >= fractions[0] * pruners[0].epoch_count:
-            history = normalize_history(self._get_history())
-            self._rung_count = len(pruners[0].get_scores(history))
+        if not (pruners and fractions and epoch >= fractions[0] * pruners[0].epoch_count):
+            return
+        # The history is examined only when the tuning metric arrives, to keep logging linear.
+        if pruners[0].column in normalize_columns(self._rows[epoch]).values():
+            history, _ = normalize_history(self._get_history())
+            is_last = epoch >= pruners[0].epoch_count
+            self._rung_count = len(RUNG_FRACTIONS if is_last else pruners[0].get_scores(history))
             if should_prune(pruners, history):
                 raise TrialPrunedError(RunResult(history, is_pruned=True))
 
@@ -159,7 +171,9 @@ class Context:
                     "the trainer recorded no metrics. Call context.evaluate_model(predict, "
                     "epoch=epoch) or context.log_metrics(epoch=epoch, val_acc=value)"
                 )
-            return build_logged_result(history, self._spec.metric)
+            history, percent_columns = normalize_history(history)
+            result = build_logged_result(history, self._spec.metric)
+            return replace(result, percent_columns=percent_columns)
         if ends_in_nan(history, self._spec.metric) and self._spec.metric not in METRICS:
             return RunResult(history)
         predict, row, predictions = self._evaluation

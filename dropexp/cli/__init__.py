@@ -28,7 +28,7 @@ for group, name, command in (
     (app, "check", reporting.check),
     (app, "predict", training.predict),
     (app, "gradcheck", training.gradcheck),
-    (app, "import", exchange.import_table),
+    (app, "import", exchange.import_logs),
     (app, "merge", exchange.merge),
     (app, "export", exchange.export),
     (app, "list", reporting.print_studies),

@@ -9,11 +9,12 @@ from dropexp.cli.common import RESULTS, ResultsOption, StudyArgument, load_resul
 from dropexp.core.errors import InputError
 from dropexp.core.text import sanitize_text
 lazy from dropexp import api
+lazy from dropexp.core.console import logger
 
 
-def import_table(
-    file: Annotated[Path, Argument(help="A table with seed, epoch and metric columns.")],
-    name: Annotated[str | None, Option(help="The study's name. Default: the file's.")] = None,
+def import_logs(
+    paths: Annotated[list[Path], Argument(help="Tables, directories of logs, or MLflow stores.")],
+    name: Annotated[str | None, Option(help="The study's name. Default: the first path's.")] = None,
     settings: Annotated[
         str | None,
         Option(metavar="A,B", help="The columns that define a condition. Default: inferred."),
@@ -24,6 +25,9 @@ def import_table(
     metric: Annotated[
         str | None, Option(help="What verdicts decide by, such as acc or f1.")
     ] = None,
+    direction: Annotated[
+        str | None, Option(help="minimize or maximize, for a custom metric.")
+    ] = None,
     results: ResultsOption = RESULTS,
 ) -> None:
     """Turn runs from another program into a study."""
@@ -31,7 +35,12 @@ def import_table(
     if "" in (*new_names, *new_names.values()):
         raise InputError("--rename takes OLD=NEW, such as --rename run=seed.")
     options: dict[str, Any] = {"rename": new_names, "metric": metric, "results": results}
-    print(api.import_runs(file, name, settings=split_names(settings), **options))
+    imported = api.import_runs(
+        paths, name, settings=split_names(settings), direction=direction, **options
+    )
+    print(imported, flush=True)
+    for problem in imported.problems:
+        logger.info(problem)
 
 
 def merge(

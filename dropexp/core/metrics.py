@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dropexp.core.arrays import Array
+from dropexp.core.metric_names import SIGNS
 from dropexp.core.records import Predictions
 
 SPLIT_NAMES = frozendict(train="training", val="validation", test="test")
@@ -32,16 +33,11 @@ class Unit(Enum):
 class Metric:
     name: str
     title: str
-    greater_is_better: bool
+    sign: int  # of an improvement; 0 if it is unknown
     unit: Unit
     compute_per_example: Callable[[Predictions], Array] | None  # None for a custom metric
     field: str = ""  # where held-out records keep the per-example values, if they do
     weights_classes_equally: bool = False
-
-    @property
-    def sign(self) -> int:
-        """The sign of an improvement."""
-        return 1 if self.greater_is_better else -1
 
     def compute_value(self, predictions: Predictions) -> float:
         assert self.compute_per_example
@@ -114,71 +110,27 @@ def compute_calibration_error(predictions: Predictions) -> Array:
     return np.asarray(np.abs(totals[bins]) / np.bincount(bins)[bins])
 
 
-ACCURACY = Metric("acc", "accuracy", True, Unit.FRACTION, compute_correct, "correct")
-LOSS = Metric("loss", "loss", False, Unit.NUMBER, compute_cross_entropy, "loss")
+ACCURACY = Metric("acc", "accuracy", 1, Unit.FRACTION, compute_correct, "correct")
+LOSS = Metric("loss", "loss", -1, Unit.NUMBER, compute_cross_entropy, "loss")
 BALANCED_ACCURACY = Metric(
     "balanced_acc",
     "balanced accuracy",
-    True,
+    1,
     Unit.FRACTION,
     compute_balanced_accuracy,
     "balanced_acc",
     True,
 )
-AUC = Metric("auc", "AUC", True, Unit.FRACTION, compute_auc, "auc", True)
-BRIER = Metric("brier", "Brier score", False, Unit.NUMBER, compute_brier, "brier")
-ECE = Metric("ece", "ECE", False, Unit.FRACTION, compute_calibration_error)
+AUC = Metric("auc", "AUC", 1, Unit.FRACTION, compute_auc, "auc", True)
+BRIER = Metric("brier", "Brier score", -1, Unit.NUMBER, compute_brier, "brier")
+ECE = Metric("ece", "ECE", -1, Unit.FRACTION, compute_calibration_error)
 METRICS = frozendict({m.name: m for m in (ACCURACY, LOSS, BALANCED_ACCURACY, AUC, BRIER, ECE)})
 DECIDING_METRICS = tuple(name for name, metric in METRICS.items() if metric.field)
-METRIC_ALIASES = frozendict(
-    accuracy="acc", balanced_accuracy="balanced_acc", roc_auc="auc", auroc="auc", log_loss="loss"
-)
-
-
-SPLIT_ALIASES = frozendict(
-    **{split: split for split in SPLIT_NAMES},
-    **dict.fromkeys(("valid", "validation", "dev", "eval"), "val"),
-    **{"training": "train", "testing": "test"},
-)
-LOWER_IS_BETTER = re.compile(r"(.*_)?(loss|err(or)?|r?mse|mae|nll|perplexity|ppl|wer|cer)(_.*)?")
 
 
 def get_metric(name: str) -> Metric:
-    """Return a built-in metric, or a custom one, whose direction follows from its name."""
-    is_lower_better = bool(LOWER_IS_BETTER.fullmatch(name.lower()))
-    return METRICS.get(name) or Metric(name, name, not is_lower_better, Unit.NUMBER, None)
-
-
-def normalize_identifier(name: str) -> str:
-    """Return "Val. Accuracy (%)" as val_accuracy."""
-    return re.sub(r"\W+|_+", "_", name.casefold()).strip("_").replace("__", "_")
-
-
-def split_metric_name(name: str) -> tuple[str, str]:
-    """Return the split, or "", and the metric of a name such as valid/accuracy or loss_train."""
-    words, split = normalize_identifier(name).split("_"), ""
-    for index in (0, -1):
-        if not split and len(words) > 1 and words[index] in SPLIT_ALIASES:
-            split = SPLIT_ALIASES[words.pop(index)]
-    return split, METRIC_ALIASES.get("_".join(words), "_".join(words))
-
-
-def is_metric_name(name: str) -> bool:
-    split, metric = split_metric_name(name)
-    return metric in (*METRICS, "gap", "seconds") if split else name in ("gap", "seconds")
-
-
-def normalize_columns(names: Collection[str]) -> dict[str, str]:
-    """Map other programs' names to columns. `loss` beside `val_loss` is the training loss."""
-    parts = {name: split_metric_name(name) for name in names}
-    columns: dict[str, str] = {}
-    for name, (split, metric) in parts.items():
-        if not split and metric in METRICS:
-            has_held_out = {("val", metric), ("test", metric)} & set(parts.values())
-            split = "train" if has_held_out else "val"
-        column = f"{split}_{metric}" if split else name
-        columns[name] = name if column in names or column in columns.values() else column
-    return columns
+    """Return a built-in metric, or a custom one, whose direction may be unknown."""
+    return METRICS.get(name) or Metric(name, name, SIGNS.get(name.lower(), 0), Unit.NUMBER, None)
 
 
 class MetricColumn(NamedTuple):
@@ -202,7 +154,7 @@ class MetricColumn(NamedTuple):
     @property
     def sign(self) -> int:
         """The sign of an improvement."""
-        return -1 if self.is_gap else self.metric.sign
+        return -abs(self.metric.sign) if self.is_gap else self.metric.sign
 
 
 def get_gap_column(split: str, metric: str) -> str:
@@ -210,13 +162,20 @@ def get_gap_column(split: str, metric: str) -> str:
     return f"{'test_' * (split == 'test')}{'' if metric == 'acc' else f'{metric}_'}gap"
 
 
-def add_gaps[V: (float, Array)](values: dict[str, V]) -> dict[str, V]:
+def add_gaps[V: (float, Array)](
+    values: dict[str, V], parse: Callable[[str], MetricColumn] | None = None
+) -> dict[str, V]:
     """Return `values` with each metric's gaps, which are positive when the model overfits."""
     gaps = {}
     for name, held_out in values.items():
-        split, metric, _ = parse_column(name)
+        split, metric, _ = (parse or parse_column)(name)
         train = values.get(f"train_{metric.name}")
-        if split in GAP_COLUMNS and name == f"{split}_{metric.name}" and train is not None:
+        if (
+            split in GAP_COLUMNS
+            and name == f"{split}_{metric.name}"
+            and train is not None
+            and metric.sign
+        ):
             gaps[get_gap_column(split, metric.name)] = metric.sign * (train - held_out)
     return values | {name: gap for name, gap in gaps.items() if name not in values}
 
@@ -237,18 +196,26 @@ def parse_column(name: str) -> MetricColumn:
 def find_deciding_column(
     metric: str, is_explicit: bool, available: Collection[str], splits: Sequence[str]
 ) -> str | None:
-    """Return the first of `splits` that has `metric`. A default falls back to what is available."""
-    others = [parse_column(name) for name in available if name not in ("epoch", "seconds")]
-    others = [column for column in others if not column.is_gap]
-    custom = [c.metric.name for split in (*splits, "") for c in others if c.split == split]
-    for name in [metric] if is_explicit else [metric, *DECIDING_METRICS, *custom]:
-        for column in (*(f"{split}_{name}" for split in splits), name):
-            if column in available:
-                return column
-    return None
+    """Return the first of `splits` that has `metric`. A default falls back to what is available.
+
+    A name without a split comes last, and one of unknown direction after those of a known one.
+    """
+    names = [name for name in available if not name.startswith(("epoch", "seconds", "best_"))]
+    others = sorted(map(parse_column, names), key=lambda column: not column.metric.sign)
+    custom = [column.metric.name for column in others if not column.is_gap]
+    metrics = [metric] if is_explicit else [metric, *DECIDING_METRICS, *custom]
+    columns = (*(f"{split}_{name}" for name in metrics for split in splits), *metrics)
+    return next((column for column in columns if column in available), None)
 
 
 def list_columns(split: str) -> list[str]:
     """Return the built-in columns of `split`."""
     columns = [f"{split}_{name}" for name in METRICS]
     return [columns[0], GAP_COLUMNS[split], *columns[1:]] if split in GAP_COLUMNS else columns
+
+
+def describe_unknown_direction(metric: str) -> str:
+    return (
+        f"it is not known whether a higher {metric} is better. Set `metric: {metric}`, and "
+        "`direction: minimize` or `direction: maximize`"
+    )

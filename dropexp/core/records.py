@@ -69,6 +69,7 @@ class RunResult:
     held_out: Array = field(default_factory=lambda: np.zeros(0, HELD_OUT_DTYPE))
     artifacts: dict[str, dict[str, Array]] = field(default_factory=dict)
     is_pruned: bool = False
+    percent_columns: tuple[str, ...] = ()  # that were logged as percentages
 
     @property
     def status(self) -> RunStatus:

@@ -30,7 +30,16 @@ FRACTION = "a number from 0 to below 1"
 
 # A user's setting takes precedence over every key but these. They are read before it is known.
 STRUCTURE_KEYS = ("name", "seeds", "sweep", "tune", "methods", "expect", "trainer", "plugins")
-STUDY_KEYS = (*STRUCTURE_KEYS, "baseline", "metric", "min_effect", "trials", "tune_seeds", "prune")
+STUDY_KEYS = (
+    *STRUCTURE_KEYS,
+    "baseline",
+    "metric",
+    "direction",
+    "min_effect",
+    "trials",
+    "tune_seeds",
+    "prune",
+)
 
 
 def is_plain(value: Any) -> bool:

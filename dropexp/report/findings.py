@@ -6,6 +6,7 @@ from dropexp.analysis.conditions import ConditionSummary, Verdict
 from dropexp.analysis.intervals import Difference
 from dropexp.analysis.summary import Summary
 from dropexp.analysis.verdicts import (
+    find_obstacle,
     is_at_chance,
     is_below_floor,
     is_open,
@@ -33,11 +34,6 @@ def describe_subject(condition: ConditionSummary) -> str:
     )
 
 
-def describe_missing_test(column: str) -> str:
-    parsed = parse_column(column)
-    return f"tuning selected on {parsed.title}. Log test_{parsed.metric.name} on other examples"
-
-
 def describe_findings(summary: Summary) -> list[str]:
     has_several_baselines = len({c.baseline for c in summary.conditions if c.baseline}) > 1
     return [
@@ -49,9 +45,10 @@ def describe_findings(summary: Summary) -> list[str]:
 
 
 def count_wins(condition: ConditionSummary, column: str) -> int | None:
-    if column not in condition.differences or not condition.get_paired_seeds():
+    sign = condition.plan.parse_column(column).sign
+    if not (sign and column in condition.differences and condition.get_paired_seeds()):
         return None
-    return int((parse_column(column).sign * condition.compute_seed_differences(column) > 0).sum())
+    return int((sign * condition.compute_seed_differences(column) > 0).sum())
 
 
 def describe_significant_change(difference: Difference, column: str) -> str:
@@ -86,7 +83,7 @@ def describe_clauses(condition: ConditionSummary, summary: Summary) -> Iterator[
         return
     change = format_change(difference, column)
     if condition.verdict is Verdict.NO_VERDICT:
-        yield f"has no verdict, as {describe_missing_test(column)}"
+        yield f"has no verdict, as {find_obstacle(condition, column)}"
     elif condition.verdict is Verdict.NO_EFFECT:
         yield "had no effect: its runs are identical to the baseline's"
     elif difference.low is None:

@@ -16,11 +16,11 @@ from dropexp.analysis.summary import Summary
 from dropexp.analysis.verdicts import (
     MIN_BASELINE_SKILL,
     compute_skill,
+    find_obstacle,
 )
 from dropexp.core.metrics import ACCURACY, Metric, parse_column
 from dropexp.core.text import format_count, format_list
 from dropexp.report.findings import (
-    describe_missing_test,
     describe_significant_change,
     describe_subject,
 )
@@ -51,14 +51,16 @@ def describe_headline(summary: Summary) -> str:
 def describe_dataset(summary: Summary) -> str:
     conditions, column = summary.conditions, summary.column
     if not any(column in c.values for c in conditions):
-        return f"There is no answer: no finished run has {column}."
+        has_runs = not summary.plan.is_metric_explicit and any(c.done for c in conditions)
+        missing = "a held-out metric" if has_runs else column
+        return f"There is no answer: no finished run has {missing}."
     headline = describe_answer(summary)
     if is_unbeaten_floor(summary, ACCURACY):
         floor = format_number(
             recommend_condition(summary).get_mean(f"{summary.held_out}_floor") or 0, "val_acc"
         )
         warning = f"No condition beats the majority class, which scores {floor}% accuracy."
-        is_chance = summary.metric.greater_is_better and is_unbeaten_floor(summary, summary.metric)
+        is_chance = summary.metric.sign > 0 and is_unbeaten_floor(summary, summary.metric)
         headline = warning if is_chance else f"{headline} {warning}"
     headline = " ".join([headline, *describe_caveats(summary)])
     if missing_count := sum(c.missing_count for c in conditions):
@@ -80,8 +82,8 @@ def describe_answer(summary: Summary) -> str:
             f"{format_count(better_count, 'condition')} improved on another baseline, but "
             f"{best.label} has the best {title}."
         )
-    if Verdict.NO_VERDICT in counts:
-        return f"There is no verdict, as {describe_missing_test(column)}."
+    if unjudged := [c for c in summary.conditions if c.verdict is Verdict.NO_VERDICT]:
+        return f"There is no verdict, as {find_obstacle(unjudged[0], column)}."
     tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
     if counts.keys() <= set(DECIDED):
         kept = best.baseline or best  # a view may lack its baseline

@@ -17,6 +17,7 @@ def describe_notes(summary: Summary) -> list[str]:
         *describe_design(summary),
         *describe_tuning(summary),
         *describe_data(summary),
+        *summary.plan.import_notes,
     ]
 
 
@@ -53,9 +54,10 @@ def describe_design(summary: Summary) -> Iterator[str]:
     plan = summary.plan
     if len(plan.conditions) > 1:
         yield plan.baseline_rule
-        direction = "higher" if summary.metric.greater_is_better else "lower"
+        direction = "higher" if summary.metric.sign > 0 else "lower"
         title = parse_column(summary.column).title
-        yield f"Verdicts come from {title}, where {direction} is better."
+        if summary.metric.sign:
+            yield f"Verdicts come from {title}, where {direction} is better."
         yield from describe_pairing(summary)
     if summary.gap in summary.columns and summary.gap != "gap":
         held_out, title = SPLIT_NAMES[summary.held_out], summary.metric.title
@@ -92,7 +94,7 @@ def describe_pairing(summary: Summary) -> Iterator[str]:
         )
     if unpaired := [c.label for c in summary.conditions if c.baseline and not c.is_paired]:
         yield (
-            "These have other seeds than their baseline, so they get an unpaired Welch interval: "
+            "These do not share their baseline's seeds, so they get an unpaired Welch interval: "
             f"{format_list(unpaired, separator='; ')}."
         )
 

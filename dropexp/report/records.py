@@ -101,7 +101,7 @@ def build_trial_record(summary: Summary, search: Search, trial: Trial) -> dict[s
     record: dict[str, Any] = {"seed": search.seeds[0] if len(search.seeds) == 1 else None}
     record["n"] = len(finished)
     for name in (summary.tuning_column, "val_loss"):
-        score = trial.compute_score(name)
+        score = trial.compute_score(name, summary.plan)
         record[name] = round(score, 8) if finished and math.isfinite(score) else None
     rows = (
         [trial.last_row] if trial.last_row else [r.get_rows(slice(-1, None))[0] for r in finished]

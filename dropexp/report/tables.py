@@ -164,9 +164,9 @@ def format_title(summary: Summary, name: str) -> str:
 
 def find_best_indices(summary: Summary, name: str) -> list[int]:
     """Return the conditions with the best held-out value on their data set."""
-    column = parse_column(name)
+    column = summary.plan.parse_column(name)
     is_held_out = name in summary.columns and column.split != "train" and not column.is_gap
-    if not is_held_out or len(summary.conditions) < 2:
+    if not (is_held_out and column.sign) or len(summary.conditions) < 2:
         return []
     scores = {
         index: (condition.candidate.data_digest, round(column.sign * mean, 12))

@@ -18,7 +18,7 @@ from dropexp.runner.provenance import get_timestamp
 from dropexp.runner.sequences import TrialProgress, is_complete
 from dropexp.store.runs import Run, RunWriter
 from dropexp.store.schemas import RunRecord
-from dropexp.study.plan import Candidate
+from dropexp.study.plan import Candidate, Plan
 
 MAX_ATTEMPTS = 3
 
@@ -64,10 +64,15 @@ def describe_progress(job: Job, history: Sequence[EpochMetrics]) -> str:
 
 class Scheduler:
     def __init__(
-        self, jobs: Sequence[Job], costs: Sequence[float], pool: Pool, git: dict[str, Any] | None
+        self,
+        plan: Plan,
+        jobs: Sequence[Job],
+        costs: Sequence[float],
+        pool: Pool,
+        git: dict[str, Any] | None,
     ) -> None:
         self.jobs, self.costs, self.pool, self.git = jobs, costs, pool, git
-        self.pending = deque(range(len(jobs)))
+        self.plan, self.pending = plan, deque(range(len(jobs)))
         self.writers: dict[int, RunWriter] = {}  # of the jobs in progress
         self.fractions: dict[int, float] = {}
         self.trials = {job.run.directory: TrialProgress() for job in jobs}
@@ -131,7 +136,7 @@ class Scheduler:
         if isinstance(event, ProgressEvent):
             self.fractions[event.index] = event.fraction
             writer.append_history(event.new_rows)
-            if event.new_rows:
+            if event.new_rows and self.plan.capabilities.has_builtin_metrics:  # with a known scale
                 self.record_trial(job, TrialProgress(writer.history))
             self.progress_detail = describe_progress(job, writer.history)
             if event.checkpoint:

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from dropexp.core.metrics import find_deciding_column, parse_column
+from dropexp.core.metrics import find_deciding_column
 from dropexp.core.pruning import MIN_EPOCH_COUNT, History, Pruner
 from dropexp.core.records import RunStatus
 from dropexp.store.runs import Run
@@ -51,7 +51,7 @@ class TrialSequence:
             return None
         names = list(dict.fromkeys(name for row in first.history for name in row))
         column = find_tuning_column(self.plan, names)
-        sign = parse_column(column).sign
+        sign = self.plan.parse_column(column).sign
         return Pruner(column, sign, epoch_count, self.condition.restores_best_epoch)
 
     def find_last_rows(self) -> list[Mapping[str, float] | None]:

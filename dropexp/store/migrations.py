@@ -90,6 +90,8 @@ def migrate_study_from_2(study: Content) -> Content:
     for point in study["points"]:
         point["baseline_index"] = point["baseline"]
         point["candidates"] = list(map(convert_candidate, point["candidates"]))
+    if kind == "imported":
+        study["config"]["imported_from"] = [study["config"]["imported_from"]]
     builtin_only = ("has_model", "has_builtin_metrics", "has_paired_streams")
     capabilities = {"can_train": kind != "imported"} | dict.fromkeys(builtin_only, kind == "mlp")
     return {

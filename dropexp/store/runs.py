@@ -42,6 +42,7 @@ class Run:
     streams: tuple[int | None, str] = (None, "")  # their checksum, and NumPy's version
     is_trial: bool = False  # evaluated only at its rungs and its end, and not on the test set
     metric_versions: dict[str, int] = field(default_factory=dict)
+    percent_columns: tuple[str, ...] = ()
 
     @property
     def is_finished(self) -> bool:
@@ -129,6 +130,7 @@ def read_verified_run(directory: Path, seed: int) -> Run:
         provenance=format_provenance(record),
         streams=streams,
         metric_versions=record.metric_versions,
+        percent_columns=record.percent_columns,
     )
 
 
@@ -201,6 +203,7 @@ class RunWriter:
         for name, content in files.items():
             write_atomically(self.directory / name, content)
         checksums = {name: zlib.crc32(content) for name, content in files.items()}
+        details["percent_columns"] = result.percent_columns
         self.write_record(status=result.status, final=result.final, checksums=checksums, **details)
         for path in self.directory.iterdir():
             if path.name == CHECKPOINT_FILE or path.suffix == ".tmp":

@@ -40,6 +40,7 @@ class RunRecord(BaseModel, defer_build=True):
     software: dict[str, str] = {}
     metric: str = "acc"
     metric_versions: dict[str, int] = {}  # those above 1
+    percent_columns: tuple[str, ...] = ()
     is_trial: bool = False
     stream_checksum: int | None = None  # of what this NumPy draws from a fixed stream
     traceback: str = ""

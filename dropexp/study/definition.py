@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from dropexp.core.errors import InputError, suggest_name
-from dropexp.core.metrics import DECIDING_METRICS, METRIC_ALIASES, METRICS
+from dropexp.core.metric_names import METRIC_ALIASES
+from dropexp.core.metrics import DECIDING_METRICS, METRICS
 from dropexp.core.records import Capabilities
 from dropexp.core.settings import STUDY_KEYS, Hyperparameters, Schema
 from dropexp.study.document import Document
@@ -34,6 +35,7 @@ from dropexp.study.values import (
 from dropexp.study.yaml_loader import Section, normalize_key
 
 MAX_RUNS = 100_000
+DIRECTIONS = frozendict(minimize=-1, maximize=1)
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class Study:
     settings: dict[str, Any]  # those at the file's top level
     seeds: Seeds
     metric: str | None
+    direction: int  # the declared sign of an improvement, or 0
     min_effect: float | None
     grids: list[Grid]
     methods: dict[str, Method]
@@ -96,6 +99,9 @@ class Study:
             "plugins": plugins,
             "seeds": self.seeds.to_config(),
             "metric": self.metric,
+            "direction": next(
+                (k for k, sign in DIRECTIONS.items() if sign == self.direction), None
+            ),
             "min_effect": self.min_effect,
             "sweep": self.grids if len(self.grids) > 1 else self.grids[0],
             "methods": {name: method.to_config() for name, method in self.methods.items()},
@@ -135,13 +141,15 @@ def parse_study(document: Document, schema: Schema, capabilities: Capabilities) 
     tune_seeds, prune = root.get("tune_seeds"), parse_scalar(root.get("prune"))
     if not isinstance(prune := prune != "off" and prune, bool | None):
         raise build_value_error(locations["prune"], "prune", root["prune"], "true or false")
+    metric = parse_metric(root.get("metric"), locations["metric"], allows_custom)
     study = Study(
         name=parse_name(document),
         document=document,
         schema=schema,
         settings=settings,
         seeds=parse_seeds(root.get("seeds", DEFAULT_SEED_COUNT), locations["seeds"]),
-        metric=parse_metric(root.get("metric"), locations["metric"], allows_custom),
+        metric=metric,
+        direction=parse_direction(root.get("direction"), metric, locations["direction"]),
         min_effect=parse_positive_number(
             root, "min_effect", float, "a number above 0, such as 0.01"
         ),
@@ -193,6 +201,18 @@ def parse_metric(raw_value: Any, location: str, allows_custom: bool) -> str | No
             location, "metric", raw_value, f"one of {', '.join(DECIDING_METRICS)}"
         )
     return name and str(name)
+
+
+def parse_direction(raw_value: Any, metric: str | None, location: str) -> int:
+    if raw_value is None:
+        return 0
+    if not (sign := DIRECTIONS.get(str(raw_value).strip().lower())):
+        raise build_value_error(location, "direction", raw_value, "minimize or maximize")
+    if not metric or (metric in METRICS and METRICS[metric].sign != sign):
+        raise InputError(
+            f"{location}: direction applies to a custom metric. Set `metric`, or remove it."
+        )
+    return sign
 
 
 def parse_positive_number[N: (int, float)](

@@ -4,7 +4,7 @@ A plan is plain data. It is stored as study.json, so its field names are a file 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from dropexp.backends.code.sources import list_code_files
+from dropexp.core.metrics import MetricColumn, parse_column
 from dropexp.core.records import Capabilities
 from dropexp.core.settings import Hyperparameters, Role, Settings, freeze_value
 from dropexp.core.text import format_settings
@@ -97,9 +98,11 @@ class Plan:
     method_keys: list[str] = field(default_factory=list)  # the settings that methods fix
     baseline_rule: str = ""  # a sentence for the report
     expect: list[Expectation] = field(default_factory=list)
+    import_notes: list[str] = field(default_factory=list)  # on the runs that were left out
     data_notes: list[str] = field(default_factory=list)
     metric: str = "acc"
     is_metric_explicit: bool = False
+    direction: int = 0  # the declared sign of an improvement in `metric`
     metric_version: int = 1  # that its runs need
     min_effect: float | None = None
     # The share of alpha by seed count. There is one stage unless seeds are sequential.
@@ -141,6 +144,14 @@ class Plan:
     def is_sequential(self) -> bool:
         return isinstance(self.config.get("seeds"), dict)
 
+    def parse_column(self, name: str) -> MetricColumn:
+        """Return the column, with the declared direction if it has the deciding metric."""
+        column, declared = parse_column(name), parse_column(self.metric)
+        if not self.direction or column.metric.name != declared.metric.name:
+            return column
+        metric = replace(column.metric, sign=self.direction)
+        return MetricColumn(column.split, metric, column.is_gap and not declared.is_gap)
+
     def get_alpha_share(self, seed_count: int) -> float:
         return next((share for size, share in self.stages.items() if size >= seed_count), 1.0)
 
@@ -149,7 +160,7 @@ class Plan:
         config = self.config
         datasets = {each.settings.get("dataset") for each in self.candidates.values()}
         code = list_code_files(config.get("trainer"), config.get("plugins", ()))
-        return set(filter(None, [*datasets, *code, config.get("imported_from")]))
+        return set(filter(None, [*datasets, *code, *config.get("imported_from", ())]))
 
     def is_default(self, key: str, value: Any) -> bool:
         """Return whether `value` means "off", or the usual variant."""

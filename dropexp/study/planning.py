@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from dropexp.backends.base import Backend
 from dropexp.core.errors import InputError, SettingConflictError
-from dropexp.core.metrics import Unit, get_metric
+from dropexp.core.metrics import Unit, describe_unknown_direction, get_metric, parse_column
+from dropexp.core.pruning import MIN_EPOCH_COUNT
 from dropexp.core.settings import STUDY_KEYS, Hyperparameters
 from dropexp.core.system_resources import require_memory
 from dropexp.core.version import METRIC_VERSIONS, TRAINING_VERSION
@@ -53,6 +54,8 @@ def choose_metric(study: Study, infos: list[DataInfo]) -> str:
         raise build_value_error(
             study.get_location("min_effect"), "min_effect", study.min_effect, allowed
         )
+    if not (study.direction or parse_column(metric).sign):
+        raise InputError(f"{study.get_location('metric')}: {describe_unknown_direction(metric)}.")
     return metric
 
 
@@ -187,6 +190,8 @@ class Planner:
         late = (item for c in candidates for item in self.backend.find_late_settings(c).items())
         certainties = [is_certain for name, is_certain in late if name in tuned]
         prune = self.study.prune
+        if candidates[0].settings.get("epochs", MIN_EPOCH_COUNT) < MIN_EPOCH_COUNT:
+            return False
         return not certainties if prune is None else prune and not any(certainties)
 
     def build_plan(self) -> Plan:
@@ -227,6 +232,7 @@ class Planner:
             tuned=tuned,
             baseline_rule=self.rule,
             metric=self.metric,
+            direction=study.direction,
             metric_version=METRIC_VERSIONS.get(self.metric, 1),
             is_metric_explicit=bool(study.metric),
             min_effect=study.min_effect,

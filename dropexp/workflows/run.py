@@ -12,6 +12,7 @@ from dropexp.analysis.summary import Summary, select_runs, summarize_runs
 from dropexp.backends.base import Backend
 from dropexp.core.console import logger
 from dropexp.core.errors import InputError
+from dropexp.core.metrics import describe_unknown_direction
 from dropexp.core.text import format_count, format_duration
 from dropexp.report.records import render_csv_tables
 from dropexp.runner.jobs import Job, RunOptions, find_jobs
@@ -144,7 +145,9 @@ def train_required_runs(
     with ExitStack() as stack:
         pool = None
         while True:
-            required = select_runs(plan, read_run).required_runs
+            summary = select_runs(plan, read_run)
+            check_direction(summary)
+            required = summary.required_runs
             jobs = [job for job in find_jobs(plan, required, options) if job.key not in attempted]
             done_count = len(required) - len(jobs) - len(failed)
             if not jobs:
@@ -170,6 +173,16 @@ def train_required_runs(
     return summarize_runs(plan, read_run), failed
 
 
+def check_direction(summary: Summary) -> None:
+    """A trainer's default metric is known only from its first runs, which are kept."""
+    searches = [s.column for c in summary.conditions for s in c.searches if not s.missing_count]
+    for column in (summary.column, *searches[:1]):
+        if not (parsed := summary.plan.parse_column(column)).sign:
+            raise InputError(
+                f"{summary.plan.name}: {describe_unknown_direction(parsed.metric.name)}."
+            )
+
+
 def execute_jobs(
     prepared: PreparedStudy, pool: Pool, jobs: list[Job], done_count: int = 0
 ) -> list[Job]:
@@ -183,4 +196,4 @@ def execute_jobs(
     done = f"; {done_count:,} done already" if done_count else ""
     logger.info(f"{prepared.plan.name}: training {runs} on {pool.prepare_round(len(jobs))}{done}.")
     git = get_git_state(prepared.study.document.directory)
-    return Scheduler(jobs, costs, pool, git).execute_jobs()
+    return Scheduler(prepared.plan, jobs, costs, pool, git).execute_jobs()

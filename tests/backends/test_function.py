@@ -96,7 +96,7 @@ def test_invalid_context_usage_reports_cause(capsys):
         elif mistake == "logits":
             context.evaluate_model(lambda x: x.reshape(len(x), -1)[:, :3])
         elif mistake == "percent":
-            context.log_metrics(val_acc=93)
+            context.log_metrics(val_acc=193)
         elif mistake == "exit":
             raise SystemExit(1)
 
@@ -178,3 +178,27 @@ def test_logged_training_metric_gives_no_gap_verdict_and_late_gains_are_reported
     assert results.summary["verdict"][1] == "unclear"
     assert "gap" not in results.findings[0]
     assert "still improving at the last epoch" in results.headline
+
+
+def test_logged_metric_of_unknown_direction_is_an_error_that_keeps_the_runs(capsys):
+    def train_model(context, x: float = 0):
+        context.log_metrics(val_regret=x + context.seed * (1 + x) / 100)
+
+    config = {"seeds": 3, "sweep": {"x": [0, 1]}}
+    for changes in {"metric": "regret"}, {}:
+        with pytest.raises(dropexp.InputError, match="direction: minimize"):
+            dropexp.run(config | changes, trainer=train_model, jobs=1)
+    results = dropexp.run(
+        config | {"metric": "regret", "direction": "minimize"}, trainer=train_model
+    )
+    assert results.summary["verdict"][1] == "worse"
+    assert "nothing to train" in capsys.readouterr().err
+
+
+def test_logged_percentages_become_fractions_and_mixed_scales_get_no_verdict():
+    def train_model(context, scale: int = 100):
+        context.log_metrics(val_acc=scale * (0.7 + context.seed / 100))
+
+    results = dropexp.run({"seeds": 3, "sweep": {"scale": [100, 1]}}, trainer=train_model, jobs=1)
+    assert results.summary["val_acc"].tolist() == pytest.approx([0.71, 0.71])
+    assert "as a percentage and others not" in results.headline

@@ -31,6 +31,7 @@ def read_run_files(study_directory):
 
 def assert_summary_is_unchanged(summary, name):
     expected = pd.read_csv(STORES / name / "summary.csv")
+    expected["baseline"] = expected["baseline"].str.partition(" (")[0]  # without tuned values
     pd.testing.assert_frame_equal(
         summary[list(expected)], expected, check_dtype=False, rtol=0, atol=1e-8
     )
@@ -134,7 +135,9 @@ def test_opening_format_2_store_preserves_summary_and_run_files(name):
 def test_run_on_format_2_store_trains_nothing_and_preserves_run_files(name):
     copy_store(name)
     assert "nothing to train" in run_cli("run", f"{name}.yaml").stderr
-    assert_summary_is_unchanged(dropexp.load(name).summary, name)
+    columns = ["n", "val_acc", "d_val_acc"]  # a new plan has other shares of alpha
+    expected = pd.read_csv(STORES / name / "summary.csv")[columns]
+    pd.testing.assert_frame_equal(dropexp.load(name).summary[columns], expected)
     assert read_run_files(Path("results", name)) == read_run_files(STORES / name)
 
 

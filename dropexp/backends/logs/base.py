@@ -1,6 +1,6 @@
 """What a log reader returns. A reader takes roles from its layout, and interprets no values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ class LoggedRun:
     rows: list[LoggedRow]  # in the order in which they were logged
     exclusion: str = ""  # why it must be left out, such as "crashed" or "running"
     signs: dict[str, int] = field(default_factory=dict)  # of improvements, if the layout has them
+    ignored_columns: Sequence[str] = ()
 
 
 # Returns the runs at a path in the order in which they started, or none for another layout.

@@ -81,6 +81,7 @@ def read_columns(
     names: Collection[str],
     has_header: bool | None = None,
     decimal: str | None = None,
+    min_row_count: int = 2,
 ) -> list[Column]:
     """Return the columns. `names` are expected in the header, and help to find it."""
     separator = ","
@@ -91,7 +92,7 @@ def read_columns(
         columns = read_typed_file(table, has_header, names)
     else:
         columns, separator = read_delimited(table, has_header, names)
-    if not columns or len(columns[0].cells) < 2:
+    if not columns or len(columns[0].cells) < min_row_count:
         source = table if isinstance(table, Path) else "The DataFrame"
         raise InputError(f"{source} has too few rows below its header. Add a row for each example.")
     assign_decimal_marks(columns, decimal, separator)

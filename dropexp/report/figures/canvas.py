@@ -19,7 +19,8 @@ from matplotlib.ticker import MaxNLocator
 from dropexp.analysis.conditions import ConditionSummary
 from dropexp.analysis.summary import Summary
 from dropexp.core.errors import InputError, suggest_name
-from dropexp.core.metrics import METRIC_ALIASES, find_deciding_column, get_gap_column, parse_column
+from dropexp.core.metric_names import METRIC_ALIASES
+from dropexp.core.metrics import find_deciding_column, get_gap_column, parse_column
 from dropexp.core.text import format_count, format_value
 from dropexp.report.figures.style import (
     Style,

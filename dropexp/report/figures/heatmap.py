@@ -10,7 +10,6 @@ from matplotlib.figure import FigureBase
 
 from dropexp.analysis.conditions import ConditionSummary
 from dropexp.core.errors import InputError
-from dropexp.core.metrics import parse_column
 from dropexp.core.text import format_value
 from dropexp.report.figures import style
 from dropexp.report.figures.canvas import Canvas, Conditions, Plot, create_grid
@@ -80,7 +79,9 @@ def draw_cells(
         )
         grid[cell] = np.nan if value is None else style.get_scale(column) * value
     colormap = (
-        ("RdBu" if parse_column(column).sign > 0 else "RdBu_r") if shows_effect else "viridis"
+        ("RdBu" if canvas.summary.plan.parse_column(column).sign > 0 else "RdBu_r")
+        if shows_effect
+        else "viridis"
     )
     image = axes.imshow(
         grid, aspect="auto", cmap=colormap, norm=CenteredNorm() if shows_effect else None

@@ -51,7 +51,7 @@ def draw_candidates(
     is_numeric = all(type(value) in (int, float) for value in values)
     for condition, trial, value, is_winner in points:
         x = value if is_numeric else style.escape_label(format_value(value), 12)
-        y = style.get_scale(column) * trial.compute_score(column)
+        y = style.get_scale(column) * trial.compute_score(column, condition.plan)
         color, _, marker = canvas.get_style(condition)
         axes.plot(x, y, marker, color=color, markersize=3.5, alpha=0.25 if trial.last_row else 1)
         if is_winner:

@@ -1,143 +1,213 @@
-"""Converting a table of runs into a plan and stored runs."""
+"""Converting logs into a plan and stored runs."""
 
 import hashlib
-import math
-from collections import defaultdict
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-from dropexp.backends.evaluation import find_best_epoch
-from dropexp.backends.histories import build_logged_result
+from dropexp.analysis.summary import Summary, summarize_runs
+from dropexp.backends.logs.base import LoggedRun
+from dropexp.backends.logs.histories import build_logged_result
+from dropexp.backends.logs.options import AmbiguityError, ImportOptions
+from dropexp.backends.logs.reading import read_source
 from dropexp.backends.user_settings import OFF_VALUES
+from dropexp.core.console import logger
 from dropexp.core.errors import InputError
-from dropexp.core.metrics import DECIDING_METRICS, METRICS
 from dropexp.core.records import EpochMetrics, RunResult
 from dropexp.core.settings import Role, Settings
+from dropexp.core.text import format_count, format_list
 from dropexp.core.version import VERSION
-from dropexp.data.readers.cells import Column
-from dropexp.runner.provenance import get_timestamp
+from dropexp.data.readers.tables import TableSource
+from dropexp.report.records import render_csv_tables
+from dropexp.runner.provenance import get_timestamp, remove_directories
 from dropexp.runner.scheduling import create_writer
+from dropexp.store.origin import Origin
 from dropexp.store.studies import StudyStore
 from dropexp.study.baselines import choose_automatic_baselines, find_user_off_values
-from dropexp.study.definition import RequestedCondition
+from dropexp.study.definition import MAX_RUNS, RequestedCondition
+from dropexp.study.paths import get_portable_name
 from dropexp.study.plan import Candidate, Condition, Declaration, Plan
-from dropexp.study.values import parse_custom_scalar
-from dropexp.workflows.importing.columns import RunTable
+from dropexp.workflows.importing.conditions import ImportedRun, Omissions, convert_runs, group_runs
+from dropexp.workflows.importing.metrics import (
+    choose_column,
+    normalize_metric,
+    normalize_runs,
+    resolve_metric,
+)
 
-Histories = dict[tuple[Any, ...], dict[int, list[EpochMetrics]]]  # by setting values and seed
-
-
-def read_setting(column: Column) -> list[Any]:
-    """Return each row's value. An empty cell is "", a setting without effect."""
-    codes, texts = column.factors
-    if column.numbers is not None:
-        numbers = column.numbers.tolist()
-        convert = float if any(number % 1 > 0 for number in numbers) else int
-        return ["" if math.isnan(number) else convert(number) for number in numbers]
-    values = [
-        None if text == "off" else parse_custom_scalar(text, keeps_words=True) for text in texts
-    ]
-    return [values[code] for code in codes]
+Results = dict[tuple[Any, ...], dict[int, RunResult]]  # by setting values and seed
 
 
-def group_rows(table: RunTable) -> Histories:
-    """Rows of one epoch are joined if they hold different metrics."""
-    runs: dict[Any, dict[int, dict[float, EpochMetrics]]] = defaultdict(lambda: defaultdict(dict))
-    settings = [read_setting(column) for column in table.settings.values()]
-    metrics = {name: values.tolist() for name, values in table.metrics.items()}
-    for index, (seed, epoch) in enumerate(
-        zip(table.seeds.tolist(), table.epochs.tolist(), strict=True)
-    ):
-        row = runs[tuple(values[index] for values in settings)][seed].setdefault(
-            epoch, {"epoch": epoch}
-        )
-        present = {name: v[index] for name, v in metrics.items() if not math.isnan(v[index])}
-        if not present.keys() - {"seconds"}:  # every metric is NaN after divergence
-            present |= {name: math.nan for name in metrics if name not in row and name != "seconds"}
-        elif (present.keys() & row.keys()) - {"seconds"}:
-            column = table.first_column
-            raise InputError(
-                f"{column.source}: row {column.row_numbers[index]} is a duplicate: an earlier row "
-                f"has seed {seed}, epoch {epoch:g} and the same "
-                f"{', '.join(table.settings) or 'settings'}. Remove it, or name the columns that "
-                f"distinguish conditions with --settings."
-            )
-        row.update(present)
+def average_rows(rows: Sequence[EpochMetrics]) -> EpochMetrics:
     return {
-        key: {seed: [rows[epoch] for epoch in sorted(rows)] for seed, rows in sorted(seeds.items())}
-        for key, seeds in runs.items()
+        name: fmean(row[name] for row in rows) for name in rows[0] if all(name in r for r in rows)
     }
 
 
-def build_plan(name: str, table: RunTable, histories: Histories, config: dict[str, Any]) -> Plan:
-    digest = hashlib.sha256(repr((list(table.settings), histories)).encode()).hexdigest()[:32]
-    conditions = [
-        RequestedCondition(Settings({}), dict(zip(table.settings, key, strict=True)))
-        for key in histories
-    ]
-    off_values = find_user_off_values(conditions)
-    baselines, rule = choose_automatic_baselines(
-        off_values, {}, [], conditions, lambda condition: tuple(condition.values.values())
+def build_result(folds: Sequence[ImportedRun], metric: str) -> RunResult:
+    """The folds of a cross-validation share their training examples, so their mean is one run."""
+    results = [build_logged_result(fold.history, metric) for fold in folds]
+    if len(results) == 1 or not all(each.final for each in results):
+        return min(results, key=lambda each: bool(each.final))
+    by_epoch = [{row["epoch"]: row for row in each.history} for each in results]
+    final = average_rows([each.final for each in results])
+    shared = [epoch for epoch in by_epoch[0] if all(epoch in each for each in by_epoch)]
+    return RunResult(
+        [average_rows([each[e] for each in by_epoch]) for e in shared] or [final], final
     )
-    candidates = [
-        Candidate(
-            c.settings,
-            c.user_settings,
-            hashlib.sha256(f"{digest} Settings({c.values})".encode()).hexdigest()[:16],
-            digest,
-            tuple(key for key, value in c.values.items() if value == ""),
+
+
+def build_plan(name: str, keys: Sequence[str], results: Results, **fields: Any) -> Plan:
+    digest = hashlib.sha256(repr(keys).encode())
+    for values, by_seed in results.items():
+        digest.update(
+            repr((values, [(s, r.history, r.final) for s, r in by_seed.items()])).encode()
         )
-        for c in conditions
+    requested = [
+        RequestedCondition(Settings({}), dict(zip(keys, values, strict=True))) for values in results
     ]
-    seeds = sorted({seed for runs in histories.values() for seed in runs})
+    off_values = find_user_off_values(requested)
+    baselines, rule = choose_automatic_baselines(
+        off_values, {}, [], requested, lambda c: tuple(c.values.values())
+    )
+    conditions, data_digest = [], digest.hexdigest()[:32]
+    for each, baseline_index, by_seed in zip(requested, baselines, results.values(), strict=True):
+        id_ = hashlib.sha256(f"{data_digest} {each.values}".encode()).hexdigest()[:16]
+        inactive = tuple(key for key, value in each.values.items() if value == "")
+        candidate = Candidate(each.settings, each.user_settings, id_, data_digest, inactive)
+        conditions.append(Condition([candidate], baseline_index, seeds=list(by_seed)))
+    regularizers = {
+        k for k, value in off_values.items() if k in OFF_VALUES or isinstance(value, str)
+    }
+    roles = {key: Role.REGULARIZER if key in regularizers else Role.CORE for key in keys}
+    seeds = sorted({seed for by_seed in results.values() for seed in by_seed})
     return Plan(
         name=name,
-        is_metric_explicit="metric" in config,
-        config=config,
-        declarations={
-            key: Declaration(
-                off_values.get(key),
-                Role.REGULARIZER
-                if key in off_values and (key in OFF_VALUES or isinstance(off_values[key], str))
-                else Role.CORE,
-            )
-            for key in table.settings
-        },
+        declarations={key: Declaration(off_values.get(key), role) for key, role in roles.items()},
         seeds=seeds,
         stages={len(seeds): 1.0},
-        conditions=[
-            Condition([candidate], baseline_index, seeds=list(runs))
-            for candidate, baseline_index, runs in zip(
-                candidates, baselines, histories.values(), strict=True
-            )
-        ],
-        swept=[key for key in table.settings if len({c.values[key] for c in conditions}) > 1],
+        conditions=conditions,
+        swept=[key for key in keys if len({each.values[key] for each in requested}) > 1],
         baseline_rule=rule,
-        metric=config.get("metric", "acc"),
+        **fields,
     )
 
 
-def build_result(history: list[EpochMetrics], settings: dict[str, Any], metric: str) -> RunResult:
-    """With `patience`, as in dropexp's own metrics.csv, the best epoch is the final one."""
-    if not settings.get("patience") or not all("val_acc" in row for row in history):
-        return build_logged_result(history, metric)
-    recorded = [
-        name
-        for name in DECIDING_METRICS
-        if name != "loss" and all(f"val_{name}" in r for r in history)
+def describe_omissions(omissions: Omissions) -> list[str]:
+    return [
+        f"Left out, {reason}: {remove_directories(format_list(names, 10))}."
+        for reason, names in omissions.items()
+        if names
     ]
-    return build_logged_result(
-        history, metric, history.index(find_best_epoch(history, METRICS[recorded[-1]]))
+
+
+def read_study(
+    name: str, sources: Sequence[TableSource], options: ImportOptions
+) -> tuple[Plan, Results]:
+    logged, omissions = [], Omissions()
+    for source in sources:
+        prefix = (
+            f"{get_portable_name(str(source))} "
+            if len(sources) > 1 and isinstance(source, Path)
+            else ""
+        )
+        logged += [replace(run, name=prefix + run.name) for run in read_source(source, options)]
+    if len(logged) > MAX_RUNS:
+        raise InputError(
+            f"The logs have {len(logged):,} runs, and the limit is {MAX_RUNS:,}. Import fewer."
+        )
+    if not (runs := convert_runs(logged, omissions)):
+        raise InputError(
+            " ".join(
+                [
+                    "No finished run has a metric such as val_acc.",
+                    *describe_omissions(omissions),
+                    "Name one with --rename OLD=val_acc.",
+                ]
+            )
+        )
+    normalize_runs(runs)
+    columns = [dict.fromkeys(n for row in run.history for n in row if n != "epoch") for run in runs]
+    ordered = list(dict.fromkeys(each for names in columns for each in names))
+    column = choose_column(list(map(set, columns)), ordered, options.metric)
+    fields = resolve_metric(column, options, logged)
+    metric, kept = fields.get("metric", "acc"), []
+    for run, names in zip(runs, columns, strict=True):
+        is_kept = (
+            not column or column in names or not build_logged_result(run.history, metric).final
+        )
+        kept.append(run) if is_kept else omissions[f"without {column}"].append(run.name)
+    results = {
+        values: {seed: build_result(folds, metric) for seed, folds in by_seed.items()}
+        for values, by_seed in group_runs(kept).items()
+    }
+    notes = describe_omissions(omissions)
+    if any(run.fold is not None for run in kept):
+        notes.append("The folds of each cross-validation are averaged into one run.")
+    config = {
+        "imported_from": [
+            get_portable_name(str(s)) if isinstance(s, Path) else "<DataFrame>" for s in sources
+        ]
+    }
+    plan = build_plan(
+        name, list(runs[0].settings), results, config=config, import_notes=notes, **fields
     )
+    log_contents(plan, logged, ordered, column)
+    return plan, results
 
 
-def write_runs(store: StudyStore, plan: Plan, histories: Histories) -> None:
-    for condition, runs in zip(plan.conditions, histories.values(), strict=True):
-        [candidate] = condition.candidates
-        for seed, history in runs.items():
-            run = store.read_run(candidate.id, seed)
-            if not run.is_finished:
-                create_writer(candidate, run, plan.metric).write_result(
-                    build_result(history, candidate.values, plan.metric),
-                    software={"imported by dropexp": VERSION},
-                    finished=get_timestamp(),
-                )
+def log_contents(
+    plan: Plan, logged: Sequence[LoggedRun], metrics: Sequence[str], column: str | None
+) -> None:
+    runs = format_count(sum(len(each.seeds) for each in plan.conditions), "run")
+    layouts = ", ".join(dict.fromkeys(run.layout for run in logged))
+    lines = [f"Read {runs} in {format_count(len(plan.conditions), 'condition')} ({layouts})."]
+    names = {
+        "Settings": plan.swept,
+        "Constant settings": [key for key in plan.declarations if key not in plan.swept],
+        "Metrics": metrics,
+        "Ignored columns": list(dict.fromkeys(n for run in logged for n in run.ignored_columns)),
+    }
+    lines += [f"{title}: {format_list(each, 12)}." for title, each in names.items() if each]
+    if column:
+        direction = "higher" if plan.parse_column(column).sign > 0 else "lower"
+        lines.append(f"Deciding metric: {column}, where {direction} is better.")
+    else:
+        lines.append("There is no held-out metric, so there is no verdict.")
+    logger.info("\n".join([*lines, *plan.import_notes]))
+
+
+def import_study(
+    store: StudyStore, sources: Sequence[TableSource], options: ImportOptions
+) -> Summary:
+    store.check_writable(can_train=False)
+    paths = [source for source in sources if isinstance(source, Path)]
+    try:
+        normalized = replace(options, metric=options.metric and normalize_metric(options.metric))
+        plan, results = read_study(store.path.name, sources, normalized)
+    except AmbiguityError as error:
+        replaced = replace(options, settings=None) if "--settings" in error.arguments else options
+        arguments = [
+            *(list(map(str, paths)) or ["FILE"]),
+            *replaced.to_arguments(),
+            *error.arguments,
+        ]
+        raise InputError(f"{error}:\n  {shlex.join(['dropexp', 'import', *arguments])}") from None
+    with store.hold_lock():
+        store.write_plan(plan)
+        store.write_origin(Origin(paths={get_portable_name(str(path)): path for path in paths}))
+        for condition, by_seed in zip(plan.conditions, results.values(), strict=True):
+            [candidate] = condition.candidates
+            for seed, result in by_seed.items():
+                if not (run := store.read_run(candidate.id, seed)).is_finished:
+                    details = {
+                        "software": {"imported by dropexp": VERSION},
+                        "finished": get_timestamp(),
+                    }
+                    create_writer(candidate, run, plan.metric).write_result(result, **details)
+        summary = summarize_runs(plan, store.create_reader(plan))
+        store.write_tables(render_csv_tables(summary))
+    return summary

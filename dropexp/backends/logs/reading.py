@@ -1,0 +1,72 @@
+"""The choice of a reader for each source, and one spelling for the names that it returns."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from dropexp.backends.logs.base import LoggedRun, LogReader
+from dropexp.backends.logs.exported import apply_export_marks
+from dropexp.backends.logs.mlflow import read_mlflow_store
+from dropexp.backends.logs.options import FOLD_NAMES, SEED_NAMES, ImportOptions
+from dropexp.backends.logs.tables import read_table_runs
+from dropexp.backends.logs.trees import read_log_file, read_tree
+from dropexp.core.errors import InputError, suggest_name
+from dropexp.core.metric_names import normalize_identifier
+from dropexp.data.readers.tables import TableSource
+
+PICKLE_SUFFIXES = (".pkl", ".pickle", ".pt", ".pth", ".ckpt", ".joblib")
+
+
+def convert_value(value: Any) -> Any:
+    """Return a value that is hashable and valid JSON."""
+    if isinstance(value, list | tuple):
+        return tuple(map(convert_value, value))
+    is_plain = value is None or isinstance(value, bool | int | str)
+    return value if is_plain or (isinstance(value, float) and math.isfinite(value)) else str(value)
+
+
+def apply_options(runs: list[LoggedRun], options: ImportOptions) -> None:
+    """Rename and select in the runs of a directory, as a table does with its columns."""
+    rename = {normalize_identifier(old): new for old, new in options.rename.items()}
+    names = {name for run in runs for each in (run.settings, *run.rows) for name in each}
+    known = set(map(normalize_identifier, names))
+    requested = [normalize_identifier(name) for name in options.settings or ()]
+    if unknown := next(
+        (n for n in (*rename, *requested) if n not in {*known, *rename.values()}), None
+    ):
+        raise InputError(f"The logs have no {unknown}. {suggest_name(unknown, known)}")
+    new_names = {n: rename.get(normalize_identifier(n), normalize_identifier(n)) for n in names}
+    for run in runs:
+        run.rows = [{new_names[name]: value for name, value in row.items()} for row in run.rows]
+        # A nested seed, such as trainer.seed, is the seed too.
+        run.settings = {
+            last
+            if (last := name.rpartition(".")[2]) in SEED_NAMES and last not in run.settings
+            else new_names[name]: value
+            for name, value in run.settings.items()
+        }
+        if options.settings is not None:
+            kept = (*requested, *SEED_NAMES, *FOLD_NAMES)
+            run.settings = {name: run.settings[name] for name in run.settings if name in kept}
+
+
+def read_source(source: TableSource, options: ImportOptions) -> list[LoggedRun]:
+    runs: list[LoggedRun] = []
+    if isinstance(source, Path):
+        if source.suffix.lower() in PICKLE_SUFFIXES:
+            raise InputError(f"{source} is a pickle, which could execute code. Save it as CSV.")
+        readers: list[LogReader] = [
+            read_mlflow_store,
+            read_tree if source.is_dir() else read_log_file,
+        ]
+        runs = next(filter(None, (read_runs(source) for read_runs in readers)), [])
+        if source.is_dir() and not runs:
+            raise InputError(
+                f"{source} holds no Lightning, TensorBoard, MLflow, Ray Tune, CSV or JSON Lines "
+                "logs. Give the directory above the runs, or a table."
+            )
+    if runs := list(map(apply_export_marks, runs)):
+        apply_options(runs, options)
+    for run in (runs := runs or list(map(apply_export_marks, read_table_runs(source, options)))):
+        run.settings = {name: convert_value(value) for name, value in run.settings.items()}
+    return runs

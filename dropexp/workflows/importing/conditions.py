@@ -1,0 +1,139 @@
+"""Grouping logged runs into conditions, with one run for each seed."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+from typing import Any
+
+from dropexp.backends.logs.base import LoggedRun
+from dropexp.backends.logs.histories import merge_rows
+from dropexp.backends.logs.options import FOLD_NAMES, SEED_NAMES, AmbiguityError
+from dropexp.core.errors import InputError
+from dropexp.core.records import EpochMetrics
+
+
+@dataclass
+class ImportedRun:
+    name: str
+    settings: dict[str, Any]
+    seed: int | None
+    fold: Any
+    history: list[EpochMetrics]
+
+
+class Omissions(defaultdict[str, list[str]]):
+    """The names of what was left out, by the reason."""
+
+    def __init__(self) -> None:
+        super().__init__(list)
+
+
+def find_seed_name(runs: Sequence[LoggedRun]) -> str | None:
+    """Return the setting that is the seed. Others may be constant, or equal to it."""
+    columns = {name: tuple(run.settings.get(name) for run in runs) for name in SEED_NAMES}
+    present = {name: values for name, values in columns.items() if set(values) - {None, ""}}
+    varying = {values: name for name, values in reversed(present.items()) if len(set(values)) > 1}
+    if len(varying) > 1:
+        raise AmbiguityError(
+            f"{' and '.join(varying.values())} both vary. Rename the one that is not the seed",
+            ["--rename", f"{next(iter(varying.values()))}=other"],
+        )
+    return next(iter(varying.values() or present), None)
+
+
+def convert_run(run: LoggedRun, seed_name: str | None, names: Sequence[str]) -> ImportedRun:
+    seed = run.settings.get(seed_name or "", None)
+    if seed not in (None, "") and not (
+        isinstance(seed, int | float) and seed >= 0 and seed % 1 == 0
+    ):
+        raise InputError(f"{run.name} has the seed {seed}. It needs an integer, 0 or more.")
+    fold = next((run.settings[name] for name in FOLD_NAMES if name in run.settings), None)
+    settings = {name: run.settings.get(name, "") for name in names}
+    return ImportedRun(
+        run.name, settings, None if seed in (None, "") else int(seed), fold, merge_rows(run.rows)
+    )
+
+
+def remove_identifiers(runs: Sequence[ImportedRun], omissions: Omissions) -> None:
+    """Remove text that differs in every run, as a directory does, unless runs need it."""
+    columns = {name: [run.settings[name] for run in runs] for name in runs[0].settings}
+    names = [
+        n for n, v in columns.items() if set(map(type, v)) == {str} and len(set(v)) == len(runs) > 1
+    ]
+    others = zip(
+        *(v for n, v in columns.items() if n not in names),
+        [(r.seed, r.fold) for r in runs],
+        strict=True,
+    )
+    if names and len(set(others)) == len(runs):
+        omissions["different in every run"] += names
+        for run in runs:
+            run.settings = {name: v for name, v in run.settings.items() if name not in names}
+
+
+def remove_directories(runs: Sequence[ImportedRun]) -> None:
+    """Keep only what distinguishes the absolute paths of a setting, as a study is portable."""
+    for name in runs[0].settings:
+        paths = {
+            v for run in runs if isinstance(v := run.settings[name], str) and v.startswith("/")
+        }
+        root = os.path.commonpath([PurePath(each).parent for each in paths]) if paths else ""
+        for run in (run for run in runs if run.settings[name] in paths):
+            run.settings[name] = PurePath(run.settings[name]).relative_to(root).as_posix()
+
+
+def remove_repeats(runs: Sequence[ImportedRun], omissions: Omissions) -> list[ImportedRun]:
+    """Runs with one seed are one run: a later one continues or replaces the earlier one."""
+    distinct: dict[Any, ImportedRun] = {}
+    for run in runs:
+        values = (
+            repr([{k: v for k, v in row.items() if k != "seconds"} for row in run.history])
+            if run.seed is None
+            else ""
+        )
+        key = repr(run.settings), run.seed, run.fold, values
+        if earlier := distinct.get(key):
+            first, earlier_first = run.history[0], earlier.history[0]
+            if first["epoch"] <= earlier_first["epoch"] and first.keys() >= earlier_first.keys():
+                is_same = run.seed is None or repr(run.history) == repr(earlier.history)
+                omissions[
+                    "repeated identically" if is_same else "replaced by a later run of its seed"
+                ].append(earlier.name)
+            else:
+                run = replace(run, history=merge_rows([*earlier.history, *run.history]))
+        distinct[key] = run
+    return list(distinct.values())
+
+
+def convert_runs(logged: Sequence[LoggedRun], omissions: Omissions) -> list[ImportedRun]:
+    seed_name, runs = find_seed_name(logged), []
+    names = dict.fromkeys(name for run in logged for name in run.settings)
+    setting_names = [name for name in names if name not in (*SEED_NAMES, *FOLD_NAMES)]
+    for each in logged:
+        if not each.exclusion and (run := convert_run(each, seed_name, setting_names)).history:
+            runs.append(run)
+        else:
+            omissions[each.exclusion or "without metrics"].append(each.name)
+    if runs:
+        remove_identifiers(runs, omissions)
+        remove_directories(runs)
+    return remove_repeats(runs, omissions)
+
+
+def group_runs(runs: Sequence[ImportedRun]) -> dict[tuple[Any, ...], dict[int, list[ImportedRun]]]:
+    """Return the folds of each run, by its settings and its seed.
+
+    A run without a seed gets an unused one, so that it is paired with no other.
+    """
+    next_seed = max((run.seed for run in runs if run.seed is not None), default=-1) + 1
+    groups: dict[tuple[Any, ...], dict[int, list[ImportedRun]]] = defaultdict(dict)
+    new_seeds: dict[Any, int] = {}
+    for index, run in enumerate(runs):
+        values, seed = tuple(run.settings.values()), run.seed
+        if seed is None:
+            key = index if run.fold is None else values
+            seed = new_seeds.setdefault(key, next_seed + len(new_seeds))
+        groups[values].setdefault(seed, []).append(run)
+    return {values: dict(sorted(by_seed.items())) for values, by_seed in groups.items()}

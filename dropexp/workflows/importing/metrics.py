@@ -1,0 +1,83 @@
+"""The metrics of imported runs: their names and scales, and the one that decides."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from dropexp.backends.logs.base import LoggedRun
+from dropexp.backends.logs.histories import rename_columns
+from dropexp.backends.logs.options import AmbiguityError, ImportOptions
+from dropexp.backends.logs.scales import convert_percentages
+from dropexp.core.errors import InputError, suggest_name
+from dropexp.core.metric_names import (
+    get_canonical_name,
+    normalize_columns,
+    split_metric_name,
+)
+from dropexp.core.metrics import find_deciding_column, parse_column
+from dropexp.study.definition import parse_direction
+from dropexp.workflows.importing.conditions import ImportedRun
+
+
+def normalize_metric(name: str) -> str:
+    split, metric = split_metric_name(name)
+    return "_".join(filter(None, [split, get_canonical_name(metric)]))
+
+
+def normalize_runs(runs: Sequence[ImportedRun]) -> None:
+    names = normalize_columns(dict.fromkeys(n for run in runs for row in run.history for n in row))
+    if any(old != new for old, new in names.items()):
+        for run in runs:
+            run.history = rename_columns(run.history, names)
+    try:
+        convert_percentages({run.name: run.history for run in runs})
+    except InputError as error:
+        raise InputError(f"{error}.") from None
+
+
+def choose_column(
+    columns: Sequence[set[str]], ordered: Sequence[str], metric: str | None
+) -> str | None:
+    """Return the deciding column, given those of each run. None means only training metrics."""
+    splits = "test", "val"
+    if metric:
+        available = [n for n in ordered if all(n in each for each in columns)]
+        if column := find_deciding_column(metric, True, available, splits) or find_deciding_column(
+            metric, True, ordered, splits
+        ):
+            return column
+        raise InputError(f"--metric: no run has {metric}. {suggest_name(metric, ordered)}")
+    judged = [each for each in columns if find_deciding_column("acc", False, each, splits)]
+    available = [name for name in ordered if all(name in each for each in judged)]
+    column = find_deciding_column("acc", False, available, splits) or find_deciding_column(
+        "acc", False, ordered, splits
+    )
+    if not column and (best := [name for name in ordered if name.startswith("best_")]):
+        name = max(best, key=lambda each: "test" in each)
+        raise AmbiguityError(
+            f"{name} may be the best of many epochs on the examples that it is measured on. If "
+            "other examples selected its epoch, rename it",
+            ["--rename", f"{name}={name.removeprefix('best_')}"],
+        )
+    return column
+
+
+def resolve_metric(
+    column: str | None, options: ImportOptions, logged: Sequence[LoggedRun]
+) -> dict[str, Any]:
+    """Return the plan's `metric`, `is_metric_explicit` and `direction`."""
+    if not column:
+        return {}
+    metric = options.metric or parse_column(column).metric.name
+    declared = parse_direction(options.direction, metric, "--direction")
+    direction = declared or next((run.signs[column] for run in logged if column in run.signs), 0)
+    if not (direction or parse_column(column).sign):
+        raise AmbiguityError(
+            f"It is not known whether a higher {column} is better. If it should decide, give its "
+            "direction, minimize or maximize",
+            [*([] if options.metric else ["--metric", metric]), "--direction", "minimize"],
+        )
+    return {
+        "metric": metric,
+        "is_metric_explicit": bool(options.metric or direction),
+        "direction": direction,
+    }
