@@ -291,3 +291,22 @@ def test_schedule_is_never_a_setting_in_any_row_order(epoch_count, seed_count, o
     )
     results = dropexp.import_runs(frame)
     assert (results._plan.swept, results.summary["n"].tolist()) == (["dropout"], [seed_count] * 2)
+
+
+@pytest.mark.parametrize("pattern", ["{}/seed={}/log.csv", "{}.csv"])
+def test_several_paths_with_equal_settings_are_separate_conditions(pattern):
+    for (dropout, seed), rows in make_frame(2, 3).groupby(["dropout", "seed"]):
+        path = Path(pattern.format("new" if dropout else "baseline", seed))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        rows.drop(columns="dropout").to_csv(path, mode="a", header=not path.exists(), index=False)
+    sources = [pattern.partition("/")[0].format(name) for name in ("new", "baseline")]
+    summary = dropexp.import_runs(sources).summary
+    assert summary[["path", "n", "verdict"]].to_numpy().tolist() == [
+        ["new", 3, "better"],
+        ["baseline", 3, "baseline"],
+    ]
+
+
+def test_tuple_in_a_setting_stays_text():
+    frame = make_frame(layers=lambda frame: np.where(frame["dropout"], "(64, 32)", "(30,)"))
+    assert import_csv(frame)[0]["layers"].tolist() == ["(30,)", "(64, 32)"]

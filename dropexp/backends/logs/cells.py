@@ -21,7 +21,8 @@ def parse_setting_text(text: str) -> Any:
 
 def read_setting(column: Column, rows: Sequence[int]) -> list[Any]:
     """Return its value in each of `rows`. An empty cell is "", a setting without effect."""
-    if column.numbers is None:
+    # Only plain numbers count, as a table's reader would take (64, 32) for the amount -64.32.
+    if column.numbers is None or any(text.startswith("(") for text in column.factors[1]):
         return [parse_setting_text(str(column.text[row])) for row in rows]
     numbers = column.numbers[rows].tolist()
     convert = int if all(math.isnan(each) or each % 1 == 0 for each in numbers) else float

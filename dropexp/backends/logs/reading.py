@@ -1,11 +1,15 @@
 """The choice of a reader for each source, and one spelling for the names that it returns."""
 
 import math
+import os
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from dropexp.backends.logs.base import LoggedRun, LogReader
 from dropexp.backends.logs.exported import apply_export_marks
+from dropexp.backends.logs.hparams import parse_path_parts
 from dropexp.backends.logs.mlflow import read_mlflow_store
 from dropexp.backends.logs.options import FOLD_NAMES, SEED_NAMES, ImportOptions
 from dropexp.backends.logs.tables import read_table_runs
@@ -70,3 +74,32 @@ def read_source(source: TableSource, options: ImportOptions) -> list[LoggedRun]:
     for run in (runs := runs or list(map(apply_export_marks, read_table_runs(source, options)))):
         run.settings = {name: convert_value(value) for name, value in run.settings.items()}
     return runs
+
+
+def read_sources(sources: Sequence[TableSource], options: ImportOptions) -> list[LoggedRun]:
+    """What distinguishes the paths is a setting, unless they are tables of distinct runs."""
+    groups = [read_source(source, options) for source in sources]
+    paths = [source.resolve() for source in sources if isinstance(source, Path)]
+    if len(set(paths)) == len(sources) > 1:
+        keys = Counter(
+            key for runs in groups for key in {repr(sorted(r.settings.items())) for r in runs}
+        )
+        root = os.path.commonpath(paths)
+        for path, runs in zip(paths, groups, strict=True):
+            relative = path.relative_to(root)
+            settings, names = parse_path_parts(
+                (relative.with_suffix("") if path.is_file() else relative).parts
+            )
+            is_named = (
+                names and options.settings is None and (path.is_dir() or max(keys.values()) > 1)
+            )
+            for run in runs:
+                run.settings = {
+                    normalize_identifier(k): convert_value(v) for k, v in settings.items()
+                } | run.settings
+                run.name = f"{relative} {run.name}" if run.name.startswith("row ") else run.name
+                if is_named:
+                    run.settings["path"] = "/".join(
+                        filter(None, [*names, run.settings.get("path")])
+                    )
+    return [run for runs in groups for run in runs]

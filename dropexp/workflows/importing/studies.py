@@ -12,7 +12,7 @@ from dropexp.analysis.summary import Summary, summarize_runs
 from dropexp.backends.logs.base import LoggedRun
 from dropexp.backends.logs.histories import build_logged_result
 from dropexp.backends.logs.options import AmbiguityError, ImportOptions
-from dropexp.backends.logs.reading import read_source
+from dropexp.backends.logs.reading import read_sources
 from dropexp.backends.user_settings import OFF_VALUES
 from dropexp.core.console import logger
 from dropexp.core.errors import InputError
@@ -107,14 +107,7 @@ def describe_omissions(omissions: Omissions) -> list[str]:
 def read_study(
     name: str, sources: Sequence[TableSource], options: ImportOptions
 ) -> tuple[Plan, Results]:
-    logged, omissions = [], Omissions()
-    for source in sources:
-        prefix = (
-            f"{get_portable_name(str(source))} "
-            if len(sources) > 1 and isinstance(source, Path)
-            else ""
-        )
-        logged += [replace(run, name=prefix + run.name) for run in read_source(source, options)]
+    logged, omissions = read_sources(sources, options), Omissions()
     if len(logged) > MAX_RUNS:
         raise InputError(
             f"The logs have {len(logged):,} runs, and the limit is {MAX_RUNS:,}. Import fewer."
