@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 from measure import DROPEXP
 
-from dropexp.workflows.run import prepare_run
+from dropexp.workflows.preparation import prepare_run
 
 DIRECTORY = Path(__file__).resolve().parent
 MISSION = yaml.safe_load((DIRECTORY.parent / "configs/sweep.yaml").read_text())

@@ -36,3 +36,9 @@ def test_examples_run_when_pasted_into_a_notebook(tmp_path):
     for _ in range(2):  # a new kernel gives the same ids, and trains nothing
         nbclient.execute(notebook, cwd=tmp_path)
         assert len(list(tmp_path.glob("results/study/runs/*"))) == 3
+
+
+def test_gradient_boosting_gets_a_paired_verdict(tmp_path):
+    results = dropexp.run(EXAMPLES / "gradient_boosting.yaml", set={"seeds": 3}, results=tmp_path)
+    assert (results.summary["test_acc"] > 0.6).all()
+    assert results.summary["d_test_acc_low"][1:].notna().all()

@@ -16,7 +16,8 @@ from dropexp.store.studies import StudyStore, find_last_study, find_study
 from dropexp.study.definition import parse_name, validate_name
 from dropexp.study.document import Config, load_document
 from dropexp.workflows.merge import merge_studies
-from dropexp.workflows.run import execute_study, prepare_run
+from dropexp.workflows.preparation import prepare_run
+from dropexp.workflows.run import execute_study
 lazy from dropexp.workflows.importing.studies import import_study
 
 
@@ -29,6 +30,8 @@ def run(
     force: bool = False,
     scheduler: str | None = None,
     save_weights: bool = False,
+    gpus: str | Sequence[int | str] | None = None,
+    keep_runs: bool = False,
     trainer: Callable[..., Any] | str | None = None,
     plugins: Sequence[type | str | Path] = (),
     quiet: bool = False,
@@ -44,6 +47,8 @@ def run(
         force: Whether to train finished runs again.
         scheduler: The address of a Dask scheduler to train on.
         save_weights: Whether to keep each run's weights.npz.
+        gpus: CUDA devices, such as [0, 1]. Each worker gets one.
+        keep_runs: Whether finished runs stay valid after an edit of the code or its inputs.
         trainer: A function that trains one run, instead of the built-in network.
         plugins: Subclasses of `Regularizer` or their files, in addition to the config's.
         quiet: Whether to suppress messages and progress on standard error.
@@ -52,10 +57,15 @@ def run(
     Raises:
         InputError: The config, the data or an argument is invalid.
     """
-    options = RunOptions(jobs, force, scheduler, save_weights)
+    options = RunOptions(jobs, force, scheduler, save_weights, gpus, keep_runs)
     with configure_output(quiet, progress):
         prepared, store = prepare_run(
-            config, set, get_results_path(results), trainer=trainer, plugins=plugins
+            config,
+            set,
+            get_results_path(results),
+            keep_runs=keep_runs,
+            trainer=trainer,
+            plugins=plugins,
         )
         summary, failed = execute_study(prepared, store, options)
     not_replaced = [job.label for job in failed if job.run.has_result]

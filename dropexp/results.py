@@ -188,6 +188,7 @@ class Results:
         *,
         seed: int | None = None,
         plugins: Sequence[Any] = (),
+        jobs: int | None = None,
     ) -> pd.DataFrame:
         """Return `prediction` and a `probability_CLASS` column for each class.
 
@@ -198,9 +199,12 @@ class Results:
             where: Restricts the conditions. The one that the headline recommends is used.
             seed: The run to use. Default: the mean probabilities of all seeds.
             plugins: Regularizer classes that the study was given from Python.
+            jobs: The number of cores that train missing weights. Default: all usable ones.
         """
         summary = self.select_conditions(where)._summary
-        frames = iterate_predictions(self._store, summary, data, seed, plugins or self._plugins)
+        frames = iterate_predictions(
+            self._store, summary, data, seed, plugins or self._plugins, jobs
+        )
         frame = pd.concat(frames, ignore_index=True)
         return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
 
@@ -211,6 +215,7 @@ class Results:
         where: Mapping[str, Any] | None = None,
         *,
         seed: int | None = None,
+        jobs: int | None = None,
     ) -> None:
         """Write the predictions as CSV, one batch at a time.
 
@@ -219,6 +224,7 @@ class Results:
             out: A .csv file, or a text stream.
             where: As for `predict`.
             seed: As for `predict`.
+            jobs: As for `predict`.
         """
         if isinstance(out, str | Path):
             if Path(out).suffix.lower() not in ("", ".csv", ".txt"):
@@ -226,7 +232,7 @@ class Results:
             inputs = [Path(data).expanduser()] if isinstance(data, str | Path) else []
             out = self._check_output(out, *inputs)
         summary = self.select_conditions(where)._summary
-        frames = iterate_predictions(self._store, summary, data, seed, self._plugins)
+        frames = iterate_predictions(self._store, summary, data, seed, self._plugins, jobs)
         if not isinstance(out, Path):
             write_csv(frames, out)
             return

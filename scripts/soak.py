@@ -1,4 +1,4 @@
-"""Kill a study at 50 seeded random moments, and compare its end with an uninterrupted one."""
+"""Kill each study at 50 seeded random moments, and compare its end with an uninterrupted one."""
 
 import csv
 import os
@@ -9,13 +9,13 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import chdir, suppress
 from pathlib import Path
 
 import psutil
 
 KILL_COUNT = 50
-STUDY = """
+NETWORK_STUDY = """
 dataset: fashion-mnist-sample
 train_size: 1000
 hidden: [200, 100]
@@ -23,6 +23,12 @@ normalization: batch
 epochs: 60
 seeds: 16
 sweep: {keep_ratio: [1.0, 0.5], mixup: [0, 0.4]}
+"""
+SCRIPT = Path(__file__).resolve().parents[1] / "examples/argparse_script.py"
+COMMAND_STUDY = f"""
+command: ["{sys.executable}", "{SCRIPT}", "--weight-decay={{decay}}", "--seed={{seed}}"]
+seeds: 200
+sweep: {{decay: [0, 0.3]}}
 """
 
 
@@ -64,10 +70,10 @@ def read_finished_runs():
     return {path: text for path in records if '"done"' in (text := path.read_text())}
 
 
-def main():
+def soak_study(study):
     rng = random.Random(int(sys.argv[1]) if sys.argv[1:] else 0)
     os.environ |= {"DROPEXP_CHECKPOINT_SECONDS": "0.1", "DROPEXP_DATA_DIR": "data"}
-    Path("soak.yaml").write_text(STUDY)
+    Path("soak.yaml").write_text(study)
     kills, finished = [], {}
     for _ in range(KILL_COUNT):
         kills.append(interrupt_study(rng))
@@ -87,6 +93,6 @@ def main():
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as directory:
-        os.chdir(directory)
-        main()
+    for study in COMMAND_STUDY, NETWORK_STUDY:
+        with tempfile.TemporaryDirectory() as directory, chdir(directory):
+            soak_study(study)

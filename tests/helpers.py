@@ -3,11 +3,13 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import yaml
 from typer.testing import CliRunner
 
@@ -18,7 +20,7 @@ from dropexp.data.dataset import Dataset
 from dropexp.data.splits import prepare_splits
 from dropexp.mlp.backend import MlpBackend
 from dropexp.study.document import load_document
-from dropexp.workflows.run import parse_document, prepare_study
+from dropexp.workflows.preparation import parse_document, prepare_study
 
 REPOSITORY = Path(__file__).parent.parent
 SMALL = {"dataset": "blobs.npz", "hidden": [8], "epochs": 3, "seeds": 2}
@@ -170,3 +172,16 @@ def snapshot_run_files():
 
 
 SUBSPACE_SETTINGS = {"optimizer": "sgd", "hidden": (64,), "train_size": 30, "epochs": 6}
+
+
+def write_trainer(source, **changes):
+    Path("train.py").write_text(source)
+    study = {"trainer": "train.py:train_model", "seeds": 2} | changes
+    Path("study.yaml").write_text(yaml.safe_dump(study))
+    return "study.yaml"
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False

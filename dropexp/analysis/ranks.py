@@ -18,7 +18,7 @@ def group_by_dataset(summary: Summary) -> Grid:
             name = summary.plan.format_name(
                 condition.planned, condition.candidate, omitted="dataset"
             )
-            grid[name][format_value(condition.candidate.values["dataset"])] = condition
+            grid[name][format_value(condition.candidate.values.get("dataset"))] = condition
     datasets = {dataset for conditions in grid.values() for dataset in conditions}
     return dict(grid) if len(grid) > 1 and len(datasets) > 1 else {}
 

@@ -1,8 +1,12 @@
 """The interface between the tracker and a trainer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from dropexp.backends.code.bundles import Bundle
+from dropexp.backends.code.digests import CodeVersion
 from dropexp.core.records import Capabilities, EpochMetrics, RunResult, RunSpec
 from dropexp.core.settings import Hyperparameters, Schema
 from dropexp.data.dataset import DataInfo
@@ -36,6 +40,8 @@ class Backend(Protocol):
     capabilities: Capabilities
     exposes_validation: bool  # whether user code can select on it without dropexp's knowledge
     uses_library_threads: bool  # whether a worker's cores go to BLAS and OpenMP
+    bundles: Sequence[Bundle]  # the user's Python code
+    code_versions: dict[str, CodeVersion]  # by the name of each trainer or plug-in
     schema: Schema  # the data's settings and its own
 
     def selects_on_validation(self, params: Hyperparameters) -> bool:
@@ -47,11 +53,27 @@ class Backend(Protocol):
     def resolve_settings(self, params: Hyperparameters, data: DataInfo | None) -> Hyperparameters:
         """Fill in unset values and normalize equivalent ones, or raise SettingConflictError."""
 
-    def get_identity(self, params: Hyperparameters) -> dict[str, Any]:
-        """Return the identity fields other than the settings and the data digest."""
+    def get_identity(self, params: Hyperparameters, digests: Mapping[str, str]) -> dict[str, Any]:
+        """Return the identity fields other than the settings and the data digest.
+
+        They are empty unless the run executes user code. `digests` has one for each code version.
+        """
+
+    def list_input_files(self, params: Hyperparameters) -> list[Path]:
+        """Return the files that a run may read without an audit hook seeing it."""
 
     def estimate_resources(self, params: Hyperparameters, data: DataInfo | None) -> Resources: ...
 
     def train_run(
         self, spec: RunSpec, splits: DataSplits | None, monitor: Monitor
     ) -> RunResult: ...
+
+
+Backends = Mapping[str, Backend]  # by "" for the study's own, and by each method that has one
+
+
+def combine_capabilities(backends: Backends) -> Capabilities:
+    """Return what the runs of all backends have. A model need only exist for some."""
+    declared = [asdict(each.capabilities) for each in backends.values()]
+    shared = {name: all(each[name] for each in declared) for name in declared[0]}
+    return Capabilities(**shared | {"has_model": any(each["has_model"] for each in declared)})

@@ -2,16 +2,21 @@
 
 import inspect
 from annotationlib import Format
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, cast, get_origin, get_type_hints
 
 from dropexp.backends.base import PROCESS_BYTES, Monitor, Resources
 from dropexp.backends.code.bundles import Bundle, load_in_worker
-from dropexp.backends.code.sources import compute_source_digest
 from dropexp.backends.context import Context, TrialPrunedError
-from dropexp.backends.user_settings import OFF_VALUES, check_setting_name, declare_user_setting
+from dropexp.backends.user_settings import (
+    OFF_VALUES,
+    check_setting_name,
+    declare_user_setting,
+    find_integer_settings,
+)
 from dropexp.core.errors import InputError, SettingConflictError
 from dropexp.core.metrics import SPLIT_NAMES
 from dropexp.core.records import Capabilities, RunResult, RunSpec
@@ -62,9 +67,8 @@ class FunctionBackend:
 
     def __init__(self, bundles: Sequence[Bundle], loaded: Sequence[Any]) -> None:
         self.bundles, [bundle], [self.function] = bundles, bundles, loaded
-        self.digest = bundle.object_digest or compute_source_digest(
-            [*bundle.get_sources(), bundle.attribute]
-        )
+        self.name = f"{next(iter(bundle.modules), '')}:{getattr(self.function, '__name__', '')}"
+        self.code_versions = {self.name: bundle.get_version()}
         signature = callable(self.function) and inspect.signature(
             self.function, annotation_format=Format.FORWARDREF
         )
@@ -91,11 +95,7 @@ class FunctionBackend:
         return False
 
     def find_late_settings(self, params: Hyperparameters) -> dict[str, bool]:
-        """An integer may be an epoch or a number of them."""
-        values = {k: v if isinstance(v, tuple) else (v,) for k, v in params.user_settings.items()}
-        return {
-            k: k == "epochs" for k, items in values.items() if int in map(type, filter(None, items))
-        }
+        return find_integer_settings(params)
 
     def resolve_settings(self, params: Hyperparameters, data: DataInfo | None) -> Hyperparameters:
         for name, parameter in self.parameters.items():
@@ -105,8 +105,11 @@ class FunctionBackend:
                 )
         return params
 
-    def get_identity(self, params: Hyperparameters) -> dict[str, Any]:
-        return {"trainer": self.digest}
+    def get_identity(self, params: Hyperparameters, digests: Mapping[str, str]) -> dict[str, Any]:
+        return {"trainer": digests[self.name]}
+
+    def list_input_files(self, params: Hyperparameters) -> list[Path]:
+        return []
 
     def estimate_resources(self, params: Hyperparameters, data: DataInfo | None) -> Resources:
         """The model's size is unknown, so this counts only the data and its copy."""

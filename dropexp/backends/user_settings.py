@@ -6,7 +6,14 @@ from inspect import formatannotation
 from typing import Any
 
 from dropexp.core.errors import InputError
-from dropexp.core.settings import STRUCTURE_KEYS, Predicate, Role, Setting, freeze_value
+from dropexp.core.settings import (
+    STRUCTURE_KEYS,
+    Hyperparameters,
+    Predicate,
+    Role,
+    Setting,
+    freeze_value,
+)
 
 # The value that means "off" for a trainer's parameter or an imported column of this name. A
 # parameter that is off is omitted from condition ids, so a new entry would change stored ids.
@@ -49,3 +56,16 @@ def declare_user_setting(
     with suppress(TypeError):  # an unhashable annotation
         allowed = TYPE_DESCRIPTIONS.get(annotation, allowed)
     return Setting(freeze_value(default), allowed, role, applies, annotation, is_custom=True)
+
+
+def find_integer_settings(params: Hyperparameters) -> dict[str, bool]:
+    """Return those that may be an epoch or a number of them, and whether that is certain."""
+    values = {k: v if isinstance(v, tuple) else (v,) for k, v in params.user_settings.items()}
+    return {k: k == "epochs" for k in values if int in map(type, filter(None, values[k]))}
+
+
+def declare_argument() -> Setting:
+    """Return the declaration of a command's placeholder. Its words stay as they are written."""
+    annotation = int | float | str | tuple[int | float | str, ...]
+    allowed = "a number, text or a list of them"
+    return Setting(None, allowed, Role.CORE, None, annotation, is_custom=True, is_argument=True)

@@ -19,6 +19,7 @@ from dropexp.cli.common import (
 from dropexp.core.text import format_path, sanitize_text
 lazy from dropexp import api
 lazy from dropexp.analysis.summary import select_runs
+lazy from dropexp.backends.command import CommandBackend
 lazy from dropexp.core.console import logger
 lazy from dropexp.mlp.gradcheck import MAX_RELATIVE_ERROR
 lazy from dropexp.report import inventory
@@ -26,7 +27,11 @@ lazy from dropexp.report.terminal import render_text_table
 lazy from dropexp.runner.jobs import RunOptions, find_jobs
 lazy from dropexp.study.document import parse_assignments
 lazy from dropexp.workflows.gradcheck import check_gradients
-lazy from dropexp.workflows.run import prepare_run
+lazy from dropexp.workflows.preparation import prepare_run
+
+JobsOption = Annotated[
+    int | None, Option("--jobs", "-j", min=1, help="Cores to use. Default: all usable ones.")
+]
 
 
 def run(
@@ -34,9 +39,7 @@ def run(
         Path, Argument(help="A study's YAML file, or a study directory to continue.")
     ],
     assignments: SetOption = None,
-    jobs: Annotated[
-        int | None, Option("--jobs", "-j", min=1, help="Cores to use. Default: all usable ones.")
-    ] = None,
+    jobs: JobsOption = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List what would be trained.")] = False,
     force: Annotated[bool, Option("--force", help="Train finished runs again.")] = False,
     scheduler: Annotated[
@@ -45,13 +48,21 @@ def run(
     save_weights: Annotated[
         bool, Option("--save-weights", help="Keep each run's weights as weights.npz.")
     ] = False,
+    gpus: Annotated[
+        str | None, Option(metavar="0,1", help="Give each worker one of these CUDA devices.")
+    ] = None,
+    keep_runs: Annotated[
+        bool, Option("--keep-runs", help="Accept finished runs after a harmless edit.")
+    ] = False,
     results: ResultsOption = RESULTS,
 ) -> None:
     """Train a study's missing runs."""
     overrides = parse_assignments(assignments or [])
-    options = RunOptions(jobs, force, scheduler, save_weights)
+    options = RunOptions(jobs, force, scheduler, save_weights, gpus, keep_runs)
     if dry_run:
-        prepared, store = prepare_run(config, overrides, results.expanduser(), download=False)
+        prepared, store = prepare_run(
+            config, overrides, results.expanduser(), download=False, keep_runs=keep_runs
+        )
         for note in prepared.notes:
             logger.info(note)
         summary = select_runs(prepared.plan, store.create_reader(prepared.plan))
@@ -59,6 +70,12 @@ def run(
         for data in prepared.data.loaded.values():
             if roles := data.metadata.get("roles"):
                 print(render_text_table([["column", "role"], *map(list, roles)]), end="\n\n")
+        for job in pending:
+            if isinstance(backend := prepared.backends[job.candidate.backend_key], CommandBackend):
+                arguments = backend.build_arguments(
+                    job.spec, job.spec.seed, job.spec.output_directory
+                )
+                print(sanitize_text(shlex.join(arguments)))
         print(inventory.render_dry_run(summary, pending))
         return
     study_results = api.run(config, set=overrides, results=results, **vars(options))
@@ -86,11 +103,14 @@ def predict(
     out: Annotated[
         Path | None, Option(help="Write the CSV to this file instead of printing.")
     ] = None,
+    jobs: JobsOption = None,
     results: ResultsOption = RESULTS,
 ) -> None:
     """Classify new examples with the condition that the report recommends."""
     conditions = parse_assignments(where or [], "--where")
-    load_results(study, results).write_predictions(file, out or sys.stdout, conditions, seed=seed)
+    load_results(study, results).write_predictions(
+        file, out or sys.stdout, conditions, seed=seed, jobs=jobs
+    )
     if out:
         logger.info(f"Wrote {out}")
 

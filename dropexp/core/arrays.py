@@ -61,6 +61,8 @@ def map_slices(function: Callable[[slice], object], slices: Sequence[slice]) -> 
 def matmul(a: Array, b: Array, out: Array | None = None) -> Array:
     """Return a @ b. A large product is split in two along the longer side of its result."""
     row_count, column_count = len(a), b.shape[1]
+    if out is not None and not a.dtype == b.dtype == out.dtype:  # a plug-in returned float64
+        a, b = a.astype(out.dtype), b.astype(out.dtype)
     if a.size * column_count < 2 * MIN_TILE_SIZE:
         return np.dot(a, b, out=out)
     result = np.empty((row_count, column_count), a.dtype) if out is None else out

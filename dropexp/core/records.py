@@ -58,6 +58,7 @@ class RunSpec(Hyperparameters):
     metric: str = "acc"  # recorded for every epoch, and monitored by early stopping
     artifacts: tuple[str, ...] = ()  # "probes" and "weights", if requested
     is_trial: bool = False  # a tuning trial needs only its validation scores
+    output_directory: str = ""  # for the files of a command
     records_rungs: bool = False  # whether pruning needs its scores
     pruners: list[Pruner] = field(default_factory=list)  # a worker updates it during the run
 

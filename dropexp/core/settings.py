@@ -39,6 +39,9 @@ STUDY_KEYS = (
     "trials",
     "tune_seeds",
     "prune",
+    "command",
+    "log_pattern",
+    "inputs",
 )
 
 
@@ -111,7 +114,9 @@ class Hyperparameters:
 
     def __or__(self, values: Mapping[str, Any]) -> Self:
         user = {name: values.get(name, value) for name, value in self.user_settings.items()}
-        builtin = {name: values[name] for name in values if name not in user}
+        builtin = {
+            name: values[name] for name in values if name in self.settings and name not in user
+        }
         return replace(self, settings=self.settings | builtin, user_settings=user)
 
 
@@ -133,6 +138,7 @@ class Setting:
     applies: Predicate | None = None  # whether it can have an effect, given the other settings
     annotation: Any = Any
     is_custom: bool = False  # declared by user code; its text is not lowercased
+    is_argument: bool = False  # of a command, so only its spelling shows its type
 
     def is_off(self, value: Any) -> bool:
         return self.role is not Role.CORE and value == self.default
@@ -189,6 +195,13 @@ class Schema(dict[str, Setting]):
         builtin = {n: settings[n] for n in names if is_enabled(self.builtin, n, settings)} | builtin
         enabled = {name: user[name] for name in user if is_enabled(self.user, name, user)}
         return qualify_keys(builtin, user) | enabled
+
+    def get_hint(self) -> str:
+        """Return the remedy for an unknown key, if the settings are a command's placeholders."""
+        has_arguments = not self.builtin or any(each.is_argument for each in self.user.values())
+        return (
+            "The command has no placeholder for it; add {KEY}, or remove the key." * has_arguments
+        )
 
     def get_defaults(self, role: Role) -> dict[str, Any]:
         return {name: setting.default for name, setting in self.items() if setting.role is role}

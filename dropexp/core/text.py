@@ -10,6 +10,17 @@ CONTROL_CHARACTERS = re.compile(
 )
 
 
+# The directory part of an absolute path: quoted, where it may contain spaces, or bare.
+DIRECTORY_PREFIX = re.compile(
+    r"""(?<=["'])(?:[A-Za-z]:)?[/\\][^"'\n]*[/\\]|(?<![^\s=(\[])(?:[A-Za-z]:\\|/)[^\s"']+[/\\]"""
+)
+
+
+def remove_directories(text: str) -> str:
+    """Reduce the absolute paths in `text` to file names."""
+    return DIRECTORY_PREFIX.sub("", text)
+
+
 def sanitize_text(text: str) -> str:
     """Replace control characters, so that user text cannot send commands to the terminal."""
     return CONTROL_CHARACTERS.sub("?", text)

@@ -87,6 +87,10 @@ class Dataset:
             return self.supplied_groups
         return group_copies(self.x, self.first_duplicate_indices)
 
+    def open_dataset(self) -> Dataset:
+        """It can be sent to a worker in place of a cache entry."""
+        return self
+
     def get_categories(self) -> dict[int, list[str]]:
         """Return the categories of each column of `x` that holds category codes."""
         columns = enumerate(self.metadata.get("columns", ()))

@@ -1,8 +1,9 @@
 """The built-in backend: a NumPy multilayer perceptron with regularizers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -63,6 +64,7 @@ class MlpBackend:
         for plugin in self.plugins:
             add_plugin_settings(user, plugin)
         self.schema = Schema(builtin, user)
+        self.code_versions = {cls.setting: version for cls, version in self.plugins.items()}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load_backend, (self.bundles,)
@@ -112,9 +114,12 @@ class MlpBackend:
                 raise SettingConflictError(plugin.setting, str(error)) from None
         return params
 
-    def get_identity(self, params: Hyperparameters) -> dict[str, Any]:
-        digests = [self.plugins[each] for each in self.get_active_plugins(params)]
-        return {"plugins": digests} if digests else {}
+    def get_identity(self, params: Hyperparameters, digests: Mapping[str, str]) -> dict[str, Any]:
+        active = [digests[each.setting] for each in self.get_active_plugins(params)]
+        return {"plugins": active} if active else {}
+
+    def list_input_files(self, params: Hyperparameters) -> list[Path]:
+        return []
 
     def estimate_resources(self, params: Hyperparameters, data: DataInfo | None) -> Resources:
         assert data

@@ -36,13 +36,15 @@ def compute_gradient_errors(
 
     arrays: list[Array] = []
     attributes = [vars(each) for each in model.regularizers]
-    streams, state = model.streams.get_states(), encode_state(attributes, arrays)
+    streams, state = model.streams.get_states(), encode_state(attributes, arrays, is_strict=False)
     arrays = [array.copy() for array in arrays]
 
     def compute_loss() -> float:
         """Return the loss with the same noise in every call, and fill the gradients."""
         model.streams.set_states(streams)
-        for each, saved in zip(attributes, decode_state(state, arrays, attributes), strict=True):
+        for each, saved in zip(
+            attributes, decode_state(state, arrays, attributes, is_strict=False), strict=True
+        ):
             each.update(saved)
         network.values[:] = values
         logits, targets = model.compute_gradients(x.copy(), y)

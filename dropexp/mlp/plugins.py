@@ -5,7 +5,8 @@ from types import ModuleType
 from typing import Any, get_type_hints
 
 from dropexp.backends.code.bundles import Bundle
-from dropexp.backends.code.sources import compute_source_digest, remove_other_classes
+from dropexp.backends.code.digests import CodeVersion, create_code_version
+from dropexp.backends.code.sources import remove_other_classes
 from dropexp.backends.user_settings import check_setting_name, declare_user_setting
 from dropexp.core.errors import InputError
 from dropexp.core.settings import Role, Setting, Settings, is_enabled, is_plain
@@ -16,10 +17,10 @@ def is_regularizer(value: Any) -> bool:
     return isinstance(value, type) and issubclass(value, Regularizer)
 
 
-def find_plugins(bundle: Bundle, loaded: Any) -> dict[type[Regularizer], str]:
-    """Return the regularizers of `loaded`, a module or a class, each with its code's digest."""
+def find_plugins(bundle: Bundle, loaded: Any) -> dict[type[Regularizer], CodeVersion]:
+    """Return the regularizers of `loaded`, a module or a class, each with its code's version."""
     if bundle.pickled and is_regularizer(loaded):
-        return {loaded: bundle.object_digest}
+        return {loaded: bundle.get_version()}
     if isinstance(loaded, ModuleType):
         classes = [
             value
@@ -34,13 +35,13 @@ def find_plugins(bundle: Bundle, loaded: Any) -> dict[type[Regularizer], str]:
             "a plug-in defines no subclass of dropexp.Regularizer. Add one, or remove it"
         )
 
-    def compute_digest(cls: type) -> str:
+    def create_version(cls: type) -> CodeVersion:
         """Editing one class of a file does not change the ids of the others."""
         sources = dict(zip(bundle.modules, bundle.get_sources(), strict=True))
         sources[cls.__module__] = remove_other_classes(sources[cls.__module__], cls.__name__)
-        return compute_source_digest(sources.values())
+        return create_code_version(list(sources.values()))
 
-    return {cls: compute_digest(cls) for cls in classes}
+    return {cls: create_version(cls) for cls in classes}
 
 
 def add_plugin_settings(declarations: dict[str, Setting], cls: type[Regularizer]) -> None:
@@ -69,6 +70,6 @@ def add_plugin_settings(declarations: dict[str, Setting], cls: type[Regularizer]
 
 def collect_plugins(
     bundles: Sequence[Bundle], loaded: Sequence[Any]
-) -> dict[type[Regularizer], str]:
+) -> dict[type[Regularizer], CodeVersion]:
     pairs = zip(bundles, loaded, strict=True)
     return {cls: digest for pair in pairs for cls, digest in find_plugins(*pair).items()}

@@ -27,7 +27,8 @@ def describe_subject(condition: ConditionSummary) -> str:
     differing = [
         f"{key} {format_value(value)} against {format_value(other)}"
         for key in condition.planned.tuned | baseline.planned.tuned
-        if (value := condition.candidate.values[key]) != (other := baseline.candidate.values[key])
+        if (value := condition.candidate.values.get(key))
+        != (other := baseline.candidate.values.get(key))
     ]
     return (
         f"{condition.label} as selected ({', '.join(differing)})" if differing else condition.label

@@ -18,6 +18,7 @@ def describe_notes(summary: Summary) -> list[str]:
         *describe_tuning(summary),
         *describe_data(summary),
         *summary.plan.import_notes,
+        *describe_kept_runs(summary),
     ]
 
 
@@ -39,6 +40,13 @@ def describe_runs(summary: Summary) -> Iterator[str]:
             f"{format_list(unpaired, separator='; ')}. `dropexp run --force` trains all with one "
             f"version."
         )
+
+
+def describe_kept_runs(summary: Summary) -> list[str]:
+    inputs = summary.plan.inputs
+    names = format_list(list(inputs.kept)) or "the code"
+    note = f"Runs from before an edit of {names} were accepted with --keep-runs."
+    return [note] if inputs.kept or inputs.has_kept_code else []
 
 
 def describe_overrides(summary: Summary) -> list[str]:

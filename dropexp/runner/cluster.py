@@ -17,7 +17,16 @@ from dropexp.core.pruning import Pruner
 from dropexp.core.version import TRAINING_VERSION, VERSION
 from dropexp.data.cache import CachedData
 from dropexp.data.dataset import Dataset
-from dropexp.runner.execution import Event, FailureEvent, JobExecutor, JobRequest, ProgressEvent
+from dropexp.runner.execution import JobExecutor
+from dropexp.runner.local import LocalPool
+from dropexp.runner.messages import (
+    Event,
+    FailureEvent,
+    JobRequest,
+    PackedBackend,
+    ProgressEvent,
+    SendEvent,
+)
 
 try:
     import distributed
@@ -38,17 +47,33 @@ class StudyPlugin(distributed.WorkerPlugin):  # type: ignore[misc]
     Scattered data would be lost with the worker that holds it.
     """
 
-    def __init__(self, pickled_backend: bytes, datasets: dict[str, Dataset]) -> None:
-        self.pickled_backend, self.datasets = pickled_backend, datasets
+    def __init__(self, backends: Mapping[str, PackedBackend], datasets: dict[str, Dataset]) -> None:
+        self.backends, self.datasets = backends, datasets
         self.executors: dict[int, JobExecutor] = {}  # by thread
+        self.pools: dict[int, LocalPool] = {}
 
-    def get_executor(self) -> JobExecutor:
+    def execute_job(self, job: JobRequest, send_event: SendEvent) -> None:
         thread_id = threading.get_ident()
-        if thread_id not in self.executors:
-            # BLAS rounds differently with more threads. MKL and OpenMP limit each calling thread.
-            threadpool_limits(1)
-            self.executors[thread_id] = JobExecutor(self.pickled_backend)
-        return self.executors[thread_id]
+        if not self.backends[job.backend_key].has_user_code:
+            if thread_id not in self.executors:
+                # BLAS rounds differently with more threads. MKL and OpenMP limit each thread.
+                threadpool_limits(1)
+                self.executors[thread_id] = JobExecutor(self.backends)
+            self.executors[thread_id].execute_job(
+                job, lambda: self.datasets[job.data_digest], send_event
+            )
+            return
+        # User code runs outside of Dask's process, whose modules all studies and threads share.
+        pool = self.pools.setdefault(thread_id, LocalPool(self.backends, self.datasets))
+        pool.submit(job, pending_count=0)
+        event = None
+        while event is None or isinstance(event, ProgressEvent):
+            if event := pool.receive_event():
+                send_event(event)
+
+    def teardown(self, worker: object) -> None:
+        for pool in list(self.pools.values()):
+            pool.close()
 
 
 def execute_on_worker(pickled_job: bytes, name: str, attempt: str) -> None:
@@ -65,8 +90,7 @@ def execute_on_worker(pickled_job: bytes, name: str, attempt: str) -> None:
         events.put(pickle.dumps((attempt, event)))
 
     with suppress(StudyStoppedError):
-        plugin = plugins[name]
-        plugin.get_executor().execute_job(job, lambda: plugin.datasets[job.data_digest], send_event)
+        plugins[name].execute_job(job, send_event)
 
 
 def create_remote_functions() -> tuple[Callable[[], str], Callable[..., str]]:
@@ -103,7 +127,7 @@ class ClusterPool:
 
     def __init__(
         self,
-        pickled_backend: bytes,
+        backends: Mapping[str, PackedBackend],
         data: Mapping[str, CachedData],
         address: str,
         max_jobs: int | None,
@@ -130,7 +154,7 @@ class ClusterPool:
             for worker, version in self.client.run(get_version, on_error="ignore").items():
                 check_version(f"The worker at {worker}", version)
             datasets = {digest: each.open_dataset() for digest, each in data.items()}
-            self.client.register_plugin(StudyPlugin(pickled_backend, datasets), name=self.name)
+            self.client.register_plugin(StudyPlugin(backends, datasets), name=self.name)
             self.events = distributed.Queue(self.name, self.client)
             self.poll_workers()
         except BaseException:

@@ -1,74 +1,46 @@
 """The execution of one job in a local or a cluster worker."""
 
+import os
 import pickle
+import sys
 import time
 import traceback
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
 
 from dropexp.backends.base import Backend
+from dropexp.backends.code.auditing import InputRecorder
+from dropexp.core.arrays import use_threads
 from dropexp.core.errors import InputError
-from dropexp.core.records import EpochMetrics, RunResult, RunSpec
+from dropexp.core.records import EpochMetrics
 from dropexp.core.seeding import compute_stream_checksum
+from dropexp.core.text import remove_directories
 from dropexp.data.dataset import Dataset
 from dropexp.data.splits import DataSplits, get_split_key, prepare_splits
-from dropexp.runner.output import capture_output
-from dropexp.runner.provenance import get_software_versions, remove_directories
+from dropexp.runner.messages import (
+    Event,
+    FailureEvent,
+    JobRequest,
+    PackedBackend,
+    ProgressEvent,
+    ResultEvent,
+    SendEvent,
+)
+from dropexp.runner.provenance import get_library_versions, get_software_versions
+lazy from dropexp.runner.isolation import preload_libraries, run_isolated
 
 REPORT_INTERVAL_SECONDS = 0.1
-
-
-@dataclass(frozen=True)
-class JobRequest:
-    index: int
-    spec: RunSpec
-    data_digest: str
-    checkpoint: bytes | None
-    checkpoint_interval: float  # seconds
-
-
-@dataclass(frozen=True)
-class JobEvent:
-    index: int
-    output: str = field(default="", kw_only=True)  # printed since the previous event
-
-
-@dataclass(frozen=True)
-class ProgressEvent(JobEvent):
-    fraction: float
-    new_rows: Sequence[EpochMetrics]
-    checkpoint: bytes | None
-
-
-@dataclass(frozen=True)
-class ResultEvent(JobEvent):
-    result: RunResult
-    software: dict[str, str]
-    stream_checksum: int
-
-
-@dataclass(frozen=True)
-class FailureEvent(JobEvent):
-    reason: str
-    traceback: str = ""  # empty if the worker was lost; only then can a retry help
-
-
-Event = ProgressEvent | ResultEvent | FailureEvent
 
 
 class JobMonitor:
     """Sends a run's progress and checkpoints, at a bounded rate."""
 
-    def __init__(self, job: JobRequest, send_event: Callable[[Event], None]) -> None:
-        self.job, self.transmit, self.checkpoint = job, send_event, job.checkpoint
-        self.output_chunks: list[str] = []
+    def __init__(self, job: JobRequest, send_event: SendEvent) -> None:
+        self.job, self.send_event, self.checkpoint = job, send_event, job.checkpoint
         self.sent_row_count = 0
         self.last_report_time = self.last_checkpoint_time = time.monotonic()
-
-    def send_event(self, event: Event) -> None:
-        output = remove_directories("".join(self.output_chunks))
-        self.output_chunks.clear()
-        self.transmit(replace(event, output=output))
 
     def report_progress(
         self,
@@ -87,12 +59,53 @@ class JobMonitor:
         self.sent_row_count, self.last_report_time = len(history), time.monotonic()
 
 
+def describe_failure(index: int, error: BaseException) -> FailureEvent:
+    prefix = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+    reason = remove_directories(f"{prefix}{error}".rstrip(":. "))
+    return FailureEvent(index, reason, remove_directories(traceback.format_exc()))
+
+
+def train_run(
+    backend: Backend, job: JobRequest, splits: DataSplits | None, send_event: SendEvent
+) -> ResultEvent:
+    with use_threads(job.thread_count):
+        result = backend.train_run(job.spec, splits, JobMonitor(job, send_event))
+    return ResultEvent(job.index, result, {}, 0)
+
+
+def train_user_run(
+    packed: PackedBackend,
+    job: JobRequest,
+    splits: DataSplits | None,
+    send_event: SendEvent,
+    scratch_directory: Path,
+) -> None:
+    """Train in the run's own process, and record the files and libraries that it uses."""
+    recorder, pid = InputRecorder(scratch_directory, packed.ignored_paths), os.getpid()
+    try:
+        recorder.start_recording(packed.declared_paths)
+        backend: Backend = pickle.loads(packed.pickled)
+        recorder.is_active = False
+        for path in backend.list_input_files(job.spec):
+            recorder.add_path(path, is_declared=True)
+        recorder.is_active = bool(backend.bundles)  # a command's reads are not visible
+        event = train_run(backend, job, splits, send_event)
+        inputs = recorder.finish_recording() if job.uses_code else {}
+        names = [name for name in sys.modules if name not in recorder.earlier_modules]
+        software = get_library_versions(packed.libraries) if job.uses_code else {}
+        send_event(replace(event, software=software, inputs=inputs, module_names=names))
+    except (Exception, SystemExit) as error:
+        if os.getpid() != pid:  # a child that user code forked
+            raise
+        send_event(describe_failure(job.index, error))
+
+
 class JobExecutor:
     """Executes jobs in one thread. They arrive seed by seed, so it caches the latest splits."""
 
-    def __init__(self, pickled_backend: bytes) -> None:
-        self.pickled_backend = pickled_backend
-        self.backend: Backend | None = None
+    def __init__(self, backends: Mapping[str, PackedBackend]) -> None:
+        self.backends = backends
+        self.load_backend = cache(pickle.loads)
         self.splits: dict[tuple[object, ...], DataSplits] = {}
         self.software: dict[str, str] = {}
         self.stream_checksum = compute_stream_checksum()
@@ -102,29 +115,59 @@ class JobExecutor:
         key = job.data_digest, get_split_key(spec.settings, spec.seed), spec.is_trial
         if key not in self.splits:
             self.splits.clear()  # frees their memory first
-            self.splits[key] = prepare_splits(
-                open_dataset(), spec.settings, spec.seed, not spec.is_trial
-            )
+            with use_threads(job.thread_count):
+                dataset = open_dataset()
+                self.splits[key] = prepare_splits(
+                    dataset, spec.settings, spec.seed, not spec.is_trial
+                )
         return self.splits[key]
 
+    def complete_event(self, event: ResultEvent) -> ResultEvent:
+        self.software = self.software or get_software_versions()
+        software = self.software | event.software
+        return replace(
+            event, software=software, stream_checksum=self.stream_checksum, module_names=()
+        )
+
     def execute_job(
-        self,
-        job: JobRequest,
-        open_dataset: Callable[[], Dataset],
-        send_event: Callable[[Event], None],
+        self, job: JobRequest, open_dataset: Callable[[], Dataset], send_event: SendEvent
     ) -> None:
-        monitor = JobMonitor(job, send_event)
+        packed = self.backends[job.backend_key]
         try:
-            with capture_output(monitor.output_chunks):
-                backend = self.backend = self.backend or pickle.loads(self.pickled_backend)
-                splits = self.get_splits(job, open_dataset) if job.data_digest else None
-                result = backend.train_run(job.spec, splits, monitor)
-        except (Exception, SystemExit) as error:
-            prefix = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-            reason = remove_directories(f"{prefix}{error}".rstrip(":. "))
-            monitor.send_event(
-                FailureEvent(job.index, reason, remove_directories(traceback.format_exc()))
+            splits = self.get_splits(job, open_dataset) if job.data_digest else None
+            if packed.has_user_code:
+                self.execute_isolated(packed, job, splits, send_event)
+            else:
+                event = train_run(self.load_backend(packed.pickled), job, splits, send_event)
+                send_event(self.complete_event(event))
+        except Exception as error:
+            send_event(describe_failure(job.index, error))
+
+    def execute_isolated(
+        self,
+        packed: PackedBackend,
+        job: JobRequest,
+        splits: DataSplits | None,
+        send_event: SendEvent,
+    ) -> None:
+        def preload_modules(names: Iterable[str]) -> None:
+            packages = ("dropexp", "numpy", "torch")  # which read no variables when imported
+            preload_libraries(
+                n for n in names if packed.can_preload or n.partition(".")[0] in packages
             )
-        else:
-            self.software = self.software or get_software_versions()
-            monitor.send_event(ResultEvent(job.index, result, self.software, self.stream_checksum))
+
+        def handle_event(event: Event | None, output: str) -> bool:
+            if event or output:
+                events.append(event or ProgressEvent(job.index, None, (), None))
+                events[-1] = replace(events[-1], output=remove_directories(output))
+                if isinstance(events[-1], ProgressEvent):
+                    send_event(events.pop())
+            return bool(events)
+
+        events: list[Event] = []  # the last is sent once the run's processes have ended
+        preload_modules(packed.libraries)
+        status, output = run_isolated(partial(train_user_run, packed, job, splits), handle_event)
+        reason = f"its process exited with status {status}, possibly out of memory"
+        [event] = events or [FailureEvent(job.index, reason, output=remove_directories(output))]
+        send_event(self.complete_event(event) if isinstance(event, ResultEvent) else event)
+        preload_modules(getattr(event, "module_names", ()))

@@ -1,5 +1,6 @@
 """The jobs for the runs that need training."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -18,6 +19,8 @@ class RunOptions:
     force: bool = False
     scheduler: str | None = None
     save_weights: bool = False
+    gpus: str | Sequence[int | str] | None = None
+    keep_runs: bool = False
 
     def __post_init__(self) -> None:
         is_count = isinstance(self.jobs, Integral) and not isinstance(self.jobs, bool)
@@ -27,6 +30,16 @@ class RunOptions:
             )
         if not isinstance(self.scheduler, str | None):
             raise InputError("scheduler takes an address, such as cluster.scheduler_address.")
+        if not all(re.fullmatch(r"\d+|(GPU|MIG)-[\w/-]+", each) for each in self.list_gpus()):
+            raise InputError(f"gpus cannot be {self.gpus!r}. It takes device numbers, such as 0,1.")
+        if self.list_gpus() and self.scheduler:
+            raise InputError("gpus applies to local workers. Set CUDA_VISIBLE_DEVICES for Dask's.")
+
+    def list_gpus(self) -> list[str]:
+        items = (
+            self.gpus if isinstance(self.gpus, list | tuple | range) else str(self.gpus).split(",")
+        )
+        return [] if self.gpus is None else [str(each).strip() for each in items]
 
 
 class RequiredRun(NamedTuple):
@@ -45,6 +58,7 @@ class Job:
     run: Run  # its current state in the store
     spec: RunSpec
     sequences: Sequence[TrialSequence] = ()  # the searches that may prune it
+    adds_weights: bool = False  # to a finished run, whose results stay as they are
 
     @property
     def key(self) -> tuple[str, int, bool]:
@@ -55,13 +69,11 @@ def needs_training(plan: Plan, required: RequiredRun, options: RunOptions) -> bo
     _, run, is_trial, _ = required
     needs_weights = (
         options.save_weights
-        and plan.capabilities.has_model
+        and plan.has_model(required.candidate)
         and not is_trial
         and run.status is RunStatus.DONE
     )
-    return (
-        options.force or not run.is_finished or (needs_weights and not run.read_artifact("weights"))
-    )
+    return options.force or not run.is_finished or (needs_weights and not run.read_model())
 
 
 def create_job(plan: Plan, required: RequiredRun, options: RunOptions) -> Job:
@@ -76,9 +88,18 @@ def create_job(plan: Plan, required: RequiredRun, options: RunOptions) -> Job:
     )
     records_rungs = candidate.id in plan.pruned_ids and run.seed in (plan.tune_seeds or [run.seed])
     params = candidate.settings, candidate.user_settings
-    spec = RunSpec(*params, run.seed, plan.metric, artifacts, is_trial, records_rungs)
+    spec = RunSpec(
+        *params,
+        run.seed,
+        plan.metric,
+        artifacts,
+        is_trial,
+        str(run.output_directory),
+        records_rungs,
+    )
     label = f"{plan.format_label(candidate)}, seed {run.seed}"
-    return Job(label, candidate, run, spec, () if is_full else sequences)
+    adds_weights = is_full and run.status is RunStatus.DONE and not options.force
+    return Job(label, candidate, run, spec, () if is_full else sequences, adds_weights)
 
 
 def find_jobs(plan: Plan, required: Iterable[RequiredRun], options: RunOptions) -> list[Job]:

@@ -4,19 +4,22 @@ Each is a new interpreter with its own pipes. A process pool would fail as a who
 is killed, would carry no progress events, and would need a `__main__` guard in the user's script.
 """
 
+import json
 import os
 import pickle
 import queue
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from dropexp.core.pruning import Pruner
 from dropexp.core.text import format_count
 from dropexp.data.cache import CachedData, get_data_directory
-from dropexp.runner.execution import Event, FailureEvent, JobRequest, ProgressEvent
+from dropexp.data.dataset import Dataset
+from dropexp.runner.messages import Event, FailureEvent, JobRequest, PackedBackend, ProgressEvent
 
 THREAD_VARIABLES = (
     "OPENBLAS_NUM_THREADS",
@@ -31,16 +34,18 @@ type EventQueue = queue.SimpleQueue[tuple[Worker, Event | None]]  # None: the wo
 
 
 class Worker:
-    def __init__(self, events: EventQueue, library_threads: int) -> None:
+    def __init__(self, events: EventQueue, library_threads: int, gpu: str | None) -> None:
+        private = {**MALLOC_VARIABLES, "PYTHONPATH": os.pathsep.join(sys.path)}
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "dropexp.runner.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={
                 **os.environ,
-                **MALLOC_VARIABLES,
+                **private,
                 **dict.fromkeys(THREAD_VARIABLES, str(library_threads)),
-                "PYTHONPATH": os.pathsep.join(sys.path),
+                **({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {}),
+                "DROPEXP_ORIGINAL_VARIABLES": json.dumps({k: os.environ.get(k) for k in private}),
                 "DROPEXP_DATA_DIR": str(get_data_directory()),
             },
             # Ctrl-C goes only to the parent, which stops the workers.
@@ -48,6 +53,7 @@ class Worker:
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         self.job_index: int | None = None
+        self.gpu, self.data_digest = gpu, ""  # of the data that it has received last
         threading.Thread(target=self.forward_events, args=(events,), daemon=True).start()
 
     def forward_events(self, events: EventQueue) -> None:
@@ -73,20 +79,19 @@ class Worker:
         self.process.wait()
 
 
+@dataclass
 class LocalPool:
-    def __init__(
-        self,
-        pickled_backend: bytes,
-        data: Mapping[str, CachedData],
-        core_count: int,
-        max_workers: int,
-        uses_library_threads: bool,
-    ) -> None:
-        self.pickled_backend, self.data = pickled_backend, data
-        self.core_count, self.max_workers, self.worker_count = core_count, max_workers, 1
-        self.uses_library_threads = uses_library_threads
+    backends: Mapping[str, PackedBackend]
+    data: Mapping[str, CachedData | Dataset]  # by digest
+    core_count: int = 1
+    max_workers: int = 1
+    uses_library_threads: bool = False
+    gpus: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
         self.workers: list[Worker] = []
         self.events: EventQueue = queue.SimpleQueue()
+        self.worker_count = 1
 
     def prepare_round(self, job_count: int) -> str:
         self.worker_count = min(self.max_workers, job_count)
@@ -96,17 +101,18 @@ class LocalPool:
         return self.worker_count
 
     def submit(self, job: JobRequest, pending_count: int) -> None:
-        thread_count = self.core_count // self.worker_count
+        thread_count = max(1, self.core_count // self.worker_count)
         worker = next((each for each in self.workers if each.job_index is None), None)
         if not worker:
-            self.workers.append(
-                worker := Worker(self.events, thread_count if self.uses_library_threads else 1)
-            )
-            worker.send_request(self.pickled_backend)
+            gpu = min(self.gpus, key=[each.gpu for each in self.workers].count, default=None)
+            worker = Worker(self.events, thread_count if self.uses_library_threads else 1, gpu)
+            worker.send_request(self.backends)
+            self.workers.append(worker)
         if not pending_count:  # the other workers become idle while the last job runs
             thread_count = max(thread_count, min(2, self.core_count))
-        worker.job_index = job.index
-        worker.send_request((job, self.data.get(job.data_digest), thread_count))
+        data = None if worker.data_digest == job.data_digest else self.data.get(job.data_digest)
+        worker.job_index, worker.data_digest = job.index, job.data_digest
+        worker.send_request((replace(job, thread_count=thread_count), data))
 
     def update_pruners(self, index: int, pruners: list[Pruner]) -> None:
         for worker in self.workers:

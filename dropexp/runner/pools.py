@@ -1,17 +1,21 @@
 """The interface of a worker pool, and the choice of one."""
 
 import pickle
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Protocol
 
 from dropexp.backends.base import Backend
 from dropexp.core.pruning import Pruner
 from dropexp.core.system_resources import count_usable_cores, get_usable_memory
 from dropexp.data.cache import CachedData
-from dropexp.runner.execution import Event, JobRequest
 from dropexp.runner.jobs import RunOptions
 from dropexp.runner.local import LocalPool
+from dropexp.runner.messages import Event, JobRequest, PackedBackend
 lazy from dropexp.runner.cluster import ClusterPool
+
+ENVIRONMENT_CHANGE = re.compile(r"environ(\[.*\] *=[^=]|\.(update|setdefault)| *\|=)|putenv")
 
 
 class Pool(Protocol):
@@ -33,12 +37,36 @@ class Pool(Protocol):
     def close(self) -> None: ...
 
 
+def pack_backend(
+    backend: Backend, declared_paths: Sequence[Path], study_file: Path | None
+) -> PackedBackend:
+    modules = [module for bundle in backend.bundles for module in bundle.modules.values()]
+    sources = [*(m.source for m in modules), *(bundle.object_source for bundle in backend.bundles)]
+    return PackedBackend(
+        pickle.dumps(backend),
+        has_user_code=bool(backend.code_versions),
+        libraries=[
+            type(backend).__module__,
+            *(n for b in backend.bundles for n in b.list_libraries()),
+        ],
+        can_preload=not any(ENVIRONMENT_CHANGE.search(source) for source in sources),
+        declared_paths=declared_paths,
+        ignored_paths=[*(m.path for m in modules), *([study_file.resolve()] if study_file else [])],
+    )
+
+
 def open_pool(
-    backend: Backend, data: Mapping[str, CachedData], options: RunOptions, memory_per_run: int
+    backends: Mapping[str, PackedBackend],
+    data: Mapping[str, CachedData],
+    options: RunOptions,
+    memory_per_run: int,
+    uses_library_threads: bool,
 ) -> Pool:
-    pickled_backend = pickle.dumps(backend)
     if options.scheduler:
-        return ClusterPool(pickled_backend, data, options.scheduler, options.jobs)
-    core_count = int(options.jobs or count_usable_cores())
-    max_workers = options.jobs or max(1, min(core_count, get_usable_memory() // memory_per_run))
-    return LocalPool(pickled_backend, data, core_count, max_workers, backend.uses_library_threads)
+        return ClusterPool(backends, data, options.scheduler, options.jobs)
+    gpus = options.list_gpus()
+    core_count = count_usable_cores() if gpus else int(options.jobs or count_usable_cores())
+    max_workers = (
+        options.jobs or len(gpus) or max(1, min(core_count, get_usable_memory() // memory_per_run))
+    )
+    return LocalPool(backends, data, core_count, max_workers, uses_library_threads, gpus)

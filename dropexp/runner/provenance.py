@@ -1,8 +1,9 @@
 """The software versions, commit and time of a run, without host or user names."""
 
 import platform
-import re
 import subprocess
+import sys
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -12,19 +13,9 @@ from threadpoolctl import threadpool_info
 
 from dropexp.core.version import VERSION
 
-# The directory part of an absolute path: quoted, where it may contain spaces, or bare.
-DIRECTORY_PREFIX = re.compile(
-    r"""(?<=["'])(?:[A-Za-z]:)?[/\\][^"'\n]*[/\\]|(?<![^\s=(\[])(?:[A-Za-z]:\\|/)[^\s"']+[/\\]"""
-)
-
 
 def get_timestamp() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
-
-
-def remove_directories(text: str) -> str:
-    """Reduce the absolute paths in `text` to file names."""
-    return DIRECTORY_PREFIX.sub("", text)
 
 
 def get_software_versions() -> dict[str, str]:
@@ -38,6 +29,19 @@ def get_software_versions() -> dict[str, str]:
         "NumPy": np.__version__,
         "BLAS": " ".join(filter(None, parts)) or "of the system",
     }
+
+
+def get_library_versions(names: Iterable[str]) -> dict[str, str]:
+    """Return the versions of the imported packages among `names`."""
+    packages = {name.partition(".")[0] for name in names} - {
+        "numpy",
+        "dropexp",
+        *sys.stdlib_module_names,
+    }
+    versions = {
+        name: getattr(sys.modules.get(name), "__version__", None) for name in sorted(packages)
+    }
+    return {name: str(version) for name, version in versions.items() if version}
 
 
 def get_git_state(directory: Path) -> dict[str, Any] | None:

@@ -1,6 +1,7 @@
 """Dispatching jobs to a pool, and storing their events."""
 
 import os
+import re
 from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,16 +12,24 @@ from dropexp.core.errors import InputError
 from dropexp.core.pruning import Pruner
 from dropexp.core.records import EpochMetrics, RunStatus
 from dropexp.core.version import METRIC_VERSIONS
-from dropexp.runner.execution import Event, FailureEvent, JobRequest, ProgressEvent, ResultEvent
 from dropexp.runner.jobs import Job
+from dropexp.runner.messages import (
+    Event,
+    FailureEvent,
+    JobRequest,
+    ProgressEvent,
+    ResultEvent,
+)
 from dropexp.runner.pools import Pool
 from dropexp.runner.provenance import get_timestamp
 from dropexp.runner.sequences import TrialProgress, is_complete
-from dropexp.store.runs import Run, RunWriter
+from dropexp.store.inputs import InputRegistry
+from dropexp.store.runs import Run
 from dropexp.store.schemas import RunRecord
+from dropexp.store.writers import RunWriter, WeightsWriter
 from dropexp.study.plan import Candidate, Plan
 
-MAX_ATTEMPTS = 3
+MAX_ATTEMPTS, MAX_EQUAL_FAILURES = 3, 3
 
 
 def get_checkpoint_interval() -> float:
@@ -70,20 +79,23 @@ class Scheduler:
         costs: Sequence[float],
         pool: Pool,
         git: dict[str, Any] | None,
+        inputs: InputRegistry,
     ) -> None:
         self.jobs, self.costs, self.pool, self.git = jobs, costs, pool, git
         self.plan, self.pending = plan, deque(range(len(jobs)))
         self.writers: dict[int, RunWriter] = {}  # of the jobs in progress
+        self.skipped: list[Job] = []
         self.fractions: dict[int, float] = {}
         self.trials = {job.run.directory: TrialProgress() for job in jobs}
         self.attempts: Counter[int] = Counter()
         self.failed: list[Job] = []
+        self.inputs, self.failure_reasons = inputs, set[str]()
         self.progress_detail = ""  # the current job and its latest score
         self.ended_count, self.ended_cost = 0, 0.0
         self.checkpoint_interval = get_checkpoint_interval()
 
     def execute_jobs(self) -> list[Job]:
-        """Return the jobs that failed."""
+        """Return the jobs that failed or were not started."""
         total_cost = sum(self.costs)
         with track_progress("Training") as update_progress:
             self.dispatch_jobs()
@@ -94,19 +106,30 @@ class Scheduler:
                 running_cost = sum(self.costs[i] * done for i, done in self.fractions.items())
                 detail = f"{self.ended_count} of {len(self.jobs)} runs done{self.progress_detail}"
                 update_progress((self.ended_cost + running_cost) / total_cost, detail)
-        return self.failed
+        return self.failed + self.skipped
 
     def dispatch_jobs(self) -> None:
         while self.pending and len(self.writers) < self.pool.get_capacity():
             index = self.pop_next_index()
             job = self.jobs[index]
             self.attempts[index] += 1
-            writer = self.writers[index] = create_writer(
+            writer = create_writer(
                 job.candidate, job.run, job.spec.metric, self.git, job.spec.is_trial
+            )
+            self.writers[index] = writer = (
+                WeightsWriter(job.run, writer.record) if job.adds_weights else writer
             )
             digest, checkpoint = job.candidate.data_digest, writer.read_checkpoint()
             spec = replace(job.spec, pruners=self.get_pruners(job))
-            request = JobRequest(index, spec, digest, checkpoint, self.checkpoint_interval)
+            request = JobRequest(
+                index,
+                job.candidate.backend_key,
+                spec,
+                digest,
+                checkpoint,
+                self.checkpoint_interval,
+                job.candidate.uses_code,
+            )
             self.pool.submit(request, len(self.pending))
 
     def get_pruners(self, job: Job) -> list[Pruner]:
@@ -124,6 +147,8 @@ class Scheduler:
 
     def pop_next_index(self) -> int:
         """Prefer a job whose search is idle, as finished trials let it be pruned sooner."""
+        if self.has_only_failures() and self.ended_count == 1:
+            return self.pending.pop()  # the most different job shows whether all would fail
         busy = {each for index in self.writers for each in self.jobs[index].sequences}
         idle = (i for i in self.pending if busy.isdisjoint(self.jobs[i].sequences))
         self.pending.remove(index := next(idle, self.pending[0]))
@@ -134,6 +159,8 @@ class Scheduler:
         if event.output:
             writer.append_output(event.output)
         if isinstance(event, ProgressEvent):
+            if event.fraction is None:
+                return
             self.fractions[event.index] = event.fraction
             writer.append_history(event.new_rows)
             if event.new_rows and self.plan.capabilities.has_builtin_metrics:  # with a known scale
@@ -151,6 +178,7 @@ class Scheduler:
             writer.write_result(
                 event.result,
                 software=event.software,
+                **self.inputs.describe_inputs(job.candidate, event.inputs),
                 stream_checksum=event.stream_checksum,
                 finished=get_timestamp(),
             )
@@ -159,8 +187,17 @@ class Scheduler:
         else:
             writer.write_failure(event.traceback or event.reason)
             self.failed.append(job)
+            self.failure_reasons.add(re.sub(r"\d+", "", event.reason))
         self.ended_count += 1
         self.ended_cost += self.costs[event.index]
+        if self.has_only_failures() and self.ended_count >= MAX_EQUAL_FAILURES and self.pending:
+            logger.error(
+                f"The first {self.ended_count} runs failed alike, so the others were not started."
+            )
+            self.skipped, self.pending = [self.jobs[index] for index in self.pending], deque()
+
+    def has_only_failures(self) -> bool:
+        return len(self.failure_reasons) == 1 and len(self.failed) == self.ended_count
 
     def retry_job(self, event: FailureEvent) -> bool:
         """Queue the job again if its worker was lost. An exception would only be raised again."""
@@ -170,8 +207,9 @@ class Scheduler:
             self.pending.appendleft(event.index)
             return True
         if event.traceback:
+            reason = event.reason if event.reason.endswith("\n") else f"{event.reason}. "
             logger.error(
-                f"{job.label} failed: {event.reason}. For the traceback: "
+                f"{job.label} failed: {reason}For the traceback: "
                 f"dropexp show --run {job.candidate.id[:8]}/{job.run.seed}"
             )
         else:

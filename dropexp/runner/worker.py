@@ -1,20 +1,22 @@
 """A local worker process. Requests arrive on standard input; events leave on standard output."""
 
+import json
 import os
 import pickle
 import queue
 import sys
 import threading
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
-from dropexp.core.arrays import use_threads
-from dropexp.runner.execution import Event, JobExecutor
+from dropexp.runner import isolation
+from dropexp.runner.execution import JobExecutor
+from dropexp.runner.messages import Event
 
 
 def receive_requests(pipe: BinaryIO, requests: queue.SimpleQueue[Any]) -> None:
     """The pipe closes when the parent exits in any way, and this process then exits too."""
     try:
-        requests.put(pickle.load(pipe))  # the backend
+        requests.put(pickle.load(pipe))  # the backends
         while True:
             if isinstance(request := pickle.load(pipe), tuple):
                 pruners = request[0].spec.pruners
@@ -32,6 +34,10 @@ def main() -> None:
     event_pipe = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    isolation.private_descriptors += [request_pipe.fileno(), event_pipe.fileno()]
+    # A command, perhaps with another Python, must not inherit what only this interpreter needs.
+    for name, value in json.loads(os.environ.pop("DROPEXP_ORIGINAL_VARIABLES")).items():
+        os.environ.pop(name) if value is None else os.environ.update({name: value})
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=receive_requests, args=(request_pipe, requests), daemon=True).start()
 
@@ -42,11 +48,11 @@ def main() -> None:
         except OSError:
             os._exit(0)
 
-    executor = JobExecutor(requests.get())
+    executor, data = JobExecutor(requests.get()), cast(Any, None)
     while True:
-        job, data, thread_count = requests.get()
-        with use_threads(thread_count):
-            executor.execute_job(job, data and data.open_dataset, send_event)
+        job, new_data = requests.get()
+        data = new_data or data
+        executor.execute_job(job, data and data.open_dataset, send_event)
 
 
 if __name__ == "__main__":

@@ -7,8 +7,9 @@ from dataclasses import replace
 from dropexp.core.errors import InputError
 from dropexp.core.records import RunStatus
 from dropexp.core.text import format_list, format_value
-from dropexp.store.runs import REPLACEMENT_SUFFIX, Run, promote_replacement
+from dropexp.store.runs import REPLACEMENT_SUFFIX, Run
 from dropexp.store.studies import StudyStore
+from dropexp.store.writers import promote_replacement
 from dropexp.study.plan import Condition, Plan
 
 

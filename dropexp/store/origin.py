@@ -29,7 +29,7 @@ class Origin(BaseModel, defer_build=True):
 
 def create_origin(study: Study) -> Origin:
     document = study.document
-    names = {each.settings.dataset or "" for each in study.iterate_conditions()}
+    names = {each.settings.get("dataset") or "" for each in study.iterate_conditions()}
     paths = {
         get_portable_name(name): document.directory / Path(name).expanduser()
         for name in (*names, *document.list_code_files())

@@ -1,5 +1,6 @@
 """Restoring the config of a stored study, to resume it from its directory."""
 
+import glob
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +22,14 @@ def restore_document(
     if not plan.capabilities.can_train:
         raise InputError(
             f"{plan.name} holds imported runs, so dropexp has no trainer and no model for it."
+        )
+    origin, has_command = (
+        store.read_origin(),
+        any(k.startswith("command") for k in plan.inputs.code),
+    )
+    if has_command and origin.config and origin.config.is_file():  # the plan has no directories
+        return load_document(
+            origin.config, {**origin.overrides, **(overrides or {}), "name": store.path.name}
         )
     expect = [
         {"where": e.where, "metric": e.metric, e.test: e.target, "margin": e.margin}
@@ -48,15 +57,23 @@ def locate_inputs(
 ) -> tuple[dict[str, Any], Path]:
     """Return `config` with its external paths restored, and the directory of the other `names`."""
     origin = store.read_origin()
+    directories = origin.directory or store.project / plan.config_directory, Path()
     paths = {name: path for name, path in origin.paths.items() if name in names and path.exists()}
+
+    for name in (name for name in names - paths.keys() if name.endswith(".py")):
+        is_found = any((each / name).exists() for each in directories)
+        pattern = f"external-*/{glob.escape(name)}"
+        kept = [store.code_directory / name, *store.code_directory.glob(pattern)]
+        if not is_found and (path := next(filter(Path.exists, kept), None)):
+            paths[name] = path
 
     def restore_path(reference: str) -> str:
         name = reference if reference in paths else split_reference(reference)[0]
         return f"{paths.get(name, name)}{reference.removeprefix(name)}"
 
-    for directory in (origin.directory or store.project / plan.config_directory, Path()):
+    for directory in directories:
         if all(name in paths or (directory / name).exists() for name in names):
-            return map_paths(restore_path, config, plan.first_candidate.user_settings), directory
+            return map_paths(restore_path, config, plan.user_names), directory
     raise InputError(
         f"{store.path} was run with {', '.join(sorted(names))}, which cannot be found. Run the "
         "command in the directory that holds it, or add --set dataset=PATH."

@@ -1,33 +1,31 @@
 """One run's directory. A run is finished once run.json says so and its files match it."""
 
 import io
-import os
-import shutil
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from dropexp.core.arrays import Array
-from dropexp.core.files import write_atomically
-from dropexp.core.records import EpochMetrics, RunResult, RunStatus
+from dropexp.core.records import EpochMetrics, RunStatus
 from dropexp.store.migrations import migrate_held_out, migrate_weights
 from dropexp.store.schemas import (
     MISSING_FILE_ERRORS,
     DamagedFileError,
     RunRecord,
     read_record,
-    serialize_record,
 )
-from dropexp.store.tables import format_history, merge_columns, parse_history
+from dropexp.store.tables import parse_history
 
 RECORD_FILE, HISTORY_FILE, HELD_OUT_FILE = "run.json", "metrics.csv", "held_out.npy"
 CHECKPOINT_FILE, PROBES_FILE, OUTPUT_FILE = "checkpoint.npz", "probes.npz", "output.log"
-REPLACEMENT_SUFFIX = ".new"
+WEIGHTS_RECORD_FILE = "weights.json"  # of weights that were trained after the run
+REPLACEMENT_SUFFIX, SUPERSEDED_SUFFIX = ".new", ".old-"
+LOCAL_DIRECTORY = ".dropexp"  # beside the studies, because its content is specific to this machine
 
 
 @dataclass(frozen=True)
@@ -43,6 +41,8 @@ class Run:
     is_trial: bool = False  # evaluated only at its rungs and its end, and not on the test set
     metric_versions: dict[str, int] = field(default_factory=dict)
     percent_columns: tuple[str, ...] = ()
+    inputs: dict[str, str] = field(default_factory=dict)  # digests by file
+    modified_inputs: Sequence[str] = ()
 
     @property
     def is_finished(self) -> bool:
@@ -52,13 +52,26 @@ class Run:
     def has_result(self) -> bool:
         return self.is_finished or self.status is RunStatus.OUTDATED
 
+    @property
+    def output_directory(self) -> Path:
+        """For a command's own files. They may be large, or hold paths of this machine."""
+        *_, study, _, id_, _ = self.directory.parts
+        local = self.directory.parents[3] / LOCAL_DIRECTORY
+        return local / f"{study}.outputs" / id_ / f"seed-{self.seed}"
+
+    def read_weights_record(self) -> RunRecord:
+        """Return the record of the training that produced weights.npz."""
+        with suppress(DamagedFileError):
+            return read_record(self.directory / WEIGHTS_RECORD_FILE)
+        return self.read_record()
+
     def read_record(self) -> RunRecord:
         return read_record(self.directory / RECORD_FILE)
 
     def list_files(self) -> list[str]:
         """Return the names of a finished run's files, with run.json last."""
         names = (name for name in self.read_record().checksums if Path(name).name == name)
-        return [*names, OUTPUT_FILE, RECORD_FILE]
+        return [*names, "weights.npz", WEIGHTS_RECORD_FILE, OUTPUT_FILE, RECORD_FILE]
 
     def get_history(self) -> dict[str, Array]:
         """Return the values of each column, for every evaluated epoch."""
@@ -85,7 +98,8 @@ class Run:
         if self.status is not RunStatus.DONE or not path.is_file():
             return None
         content = path.read_bytes()
-        if zlib.crc32(content) != self.read_record().checksums.get(path.name):
+        record = self.read_weights_record() if name == "weights" else self.read_record()
+        if zlib.crc32(content) != record.checksums.get(path.name):
             return None
         return dict(np.load(io.BytesIO(content)))
 
@@ -131,6 +145,8 @@ def read_verified_run(directory: Path, seed: int) -> Run:
         streams=streams,
         metric_versions=record.metric_versions,
         percent_columns=record.percent_columns,
+        inputs=record.inputs,
+        modified_inputs=record.modified_inputs,
     )
 
 
@@ -147,82 +163,3 @@ def find_artifact(runs: Sequence[Run], name: str) -> tuple[int, dict[str, Array]
         if arrays := run.read_artifact(name):
             return run.seed, arrays
     return runs[0].seed, {}
-
-
-class RunWriter:
-    """Writes one run. A finished run is kept until its replacement, beside it, is complete."""
-
-    def __init__(self, run: Run, record: RunRecord) -> None:
-        self.final_directory, self.record = run.directory, record
-        self.directory = run.directory.with_suffix(REPLACEMENT_SUFFIX if run.has_result else "")
-        self.history: list[EpochMetrics] = []
-        self.columns: list[str] | None = None
-        self.has_output = False
-
-    def read_checkpoint(self) -> bytes | None:
-        path = self.directory / CHECKPOINT_FILE
-        return path.read_bytes() if path.is_file() else None
-
-    def write_checkpoint(self, checkpoint: bytes) -> None:
-        write_atomically(self.directory / CHECKPOINT_FILE, checkpoint)
-
-    def write_record(self, **changes: Any) -> None:
-        record = self.record.model_copy(update=changes)
-        write_atomically(self.directory / RECORD_FILE, serialize_record(record))
-
-    def append_history(self, rows: Sequence[EpochMetrics]) -> None:
-        """Append `rows`. The first call, and a new column, write the whole file."""
-        self.history += rows
-        columns = merge_columns([self.columns or (), *rows])
-        if columns == self.columns:
-            with (self.directory / HISTORY_FILE).open("ab") as file:
-                file.write(format_history(rows, columns).encode())
-            return
-        self.columns = columns
-        self.directory.mkdir(parents=True, exist_ok=True)
-        write_atomically(self.directory / HISTORY_FILE, serialize_history(self.history))
-        self.write_record()
-
-    def append_output(self, text: str) -> None:
-        self.directory.mkdir(parents=True, exist_ok=True)
-        with (self.directory / OUTPUT_FILE).open("ab" if self.has_output else "wb") as file:
-            file.write(text.encode(errors="replace"))
-        self.has_output = True
-
-    def write_failure(self, traceback: str) -> None:
-        self.append_history([])
-        self.write_record(status=RunStatus.FAILED, traceback=traceback)
-
-    def write_result(self, result: RunResult, **details: Any) -> None:
-        np.save(buffer := io.BytesIO(), result.held_out)
-        files = {HISTORY_FILE: serialize_history(result.history), HELD_OUT_FILE: buffer.getvalue()}
-        for name, arrays in result.artifacts.items():
-            np.savez(buffer := io.BytesIO(), allow_pickle=False, **arrays)
-            files[f"{name}.npz"] = buffer.getvalue()
-        self.directory.mkdir(parents=True, exist_ok=True)
-        for name, content in files.items():
-            write_atomically(self.directory / name, content)
-        checksums = {name: zlib.crc32(content) for name, content in files.items()}
-        details["percent_columns"] = result.percent_columns
-        self.write_record(status=result.status, final=result.final, checksums=checksums, **details)
-        for path in self.directory.iterdir():
-            if path.name == CHECKPOINT_FILE or path.suffix == ".tmp":
-                path.unlink()
-        if self.directory != self.final_directory:
-            promote_replacement(self.directory)
-
-
-def serialize_history(history: Sequence[EpochMetrics]) -> bytes:
-    columns = merge_columns(history)
-    return f"{','.join(columns)}\n{format_history(history, columns)}".encode()
-
-
-def promote_replacement(replacement: Path) -> None:
-    """Replace a run with its complete `replacement`. Safe to repeat after a crash."""
-    for path in replacement.iterdir():
-        with path.open("rb+") as file:
-            os.fsync(file.fileno())  # durable before the old run is removed
-    target = replacement.with_suffix("")
-    if target.is_dir():
-        shutil.rmtree(target)
-    replacement.rename(target)

@@ -41,6 +41,8 @@ class RunRecord(BaseModel, defer_build=True):
     metric: str = "acc"
     metric_versions: dict[str, int] = {}  # those above 1
     percent_columns: tuple[str, ...] = ()
+    inputs: dict[str, str] = {}  # the digest of each file that it read
+    modified_inputs: list[str] = []  # those that changed while it ran
     is_trial: bool = False
     stream_checksum: int | None = None  # of what this NumPy draws from a fixed stream
     traceback: str = ""
@@ -96,9 +98,11 @@ def list_candidates(content: dict[str, Any]) -> list[dict[str, Any]]:
 def serialize_plan(plan: Plan) -> str:
     """Each candidate lists only its differences from the top-level `settings`."""
     content = get_plan_adapter().dump_python(plan, mode="json")
-    shared = content["settings"] = list_candidates(content)[0]["settings"]
+    first, *others = (each["settings"] for each in list_candidates(content))
+    names = set(first).intersection(*others)
+    shared = content["settings"] = {name: first[name] for name in first if name in names}
     for each in list_candidates(content):
-        each["settings"] = {k: v for k, v in each["settings"].items() if v != shared[k]}
+        each["settings"] = {k: v for k, v in each["settings"].items() if v != shared.get(k, ...)}
     return serialize_content(content)
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,16 @@ from dropexp.core.errors import InputError, suggest_name
 from dropexp.core.files import hold_lock, try_lock, write_atomically
 from dropexp.core.text import format_path
 from dropexp.store.origin import Origin, read_origin, serialize_origin
-from dropexp.store.runs import REPLACEMENT_SUFFIX, Run, list_seeds, promote_replacement, read_run
+from dropexp.store.runs import (
+    LOCAL_DIRECTORY,
+    REPLACEMENT_SUFFIX,
+    SUPERSEDED_SUFFIX,
+    Run,
+    list_seeds,
+    read_run,
+)
 from dropexp.store.schemas import DamagedFileError, read_plan, serialize_plan
+from dropexp.store.writers import promote_replacement
 from dropexp.study.definition import parse_name, validate_name
 from dropexp.study.document import load_document
 from dropexp.study.plan import Plan
@@ -23,7 +31,6 @@ FIGURE_KINDS = (
     *("gap", "curves", "loss", "effects", "response", "calibration"),
     *("tuning", "heatmap", "filters", "activations"),
 )
-LOCAL_DIRECTORY = ".dropexp"  # beside the studies, because its content is specific to this machine
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,10 @@ class StudyStore:
 
     def get_figure_path(self, kind: str) -> Path:
         return self.path / f"{kind}.png"
+
+    @property
+    def code_directory(self) -> Path:
+        return self.path / "code"
 
     @property
     def report_path(self) -> Path:
@@ -134,11 +145,15 @@ class StudyStore:
         return read_run(self.path / f"runs/{condition_id}/seed-{seed}", seed)
 
     def create_reader(self, plan: Plan) -> Callable[[str, int], Run]:
-        """Return a caching `read_run` that marks runs without the deciding metric as outdated."""
+        """Return a caching `read_run` that marks the runs that `plan` cannot use as outdated."""
 
         @cache
         def read_planned_run(condition_id: str, seed: int) -> Run:
             run = self.read_run(condition_id, seed)
+            if not plan.inputs.accepts(run.inputs):
+                earlier = iterate_superseded_runs(run)
+                matching = (r for r in earlier if r.is_finished and plan.inputs.accepts(r.inputs))
+                run = next(matching, replace(run.mark_outdated(), is_trial=True))
             lacks_metric = run.final and f"val_{plan.metric}" not in run.final
             is_outdated = lacks_metric and plan.capabilities.has_builtin_metrics
             is_computed = "val_floor" in run.final  # by dropexp, and not logged
@@ -157,6 +172,11 @@ class StudyStore:
             write_atomically(self.path / f"{name}.csv", text)
         if "trials" not in tables:
             (self.path / "trials.csv").unlink(missing_ok=True)
+
+
+def iterate_superseded_runs(run: Run) -> Iterator[Run]:
+    paths = run.directory.parent.glob(f"{run.directory.name}{SUPERSEDED_SUFFIX}*")
+    return (read_run(path, run.seed) for path in sorted(paths))
 
 
 def list_studies(results: Path) -> list[StudyStore]:

@@ -19,7 +19,7 @@ KeyFunction = Callable[
 Baselines = tuple[
     list[int], str
 ]  # the index of each condition's baseline, and the rule as a sentence
-OFF_WORDS = ("off", "none", "baseline", "control", "vanilla")
+OFF_WORDS = ("off", "false", "none", "baseline", "control", "vanilla")
 FIRST_CONDITION_RULE = "Each condition is compared with the study's first."
 
 
@@ -39,8 +39,9 @@ def choose_baselines(study: Study, conditions: Conditions, get_key: KeyFunction)
 def find_user_off_values(conditions: Conditions) -> dict[str, Any]:
     """Return the value that is zero or off, for each user's setting that has one among others."""
     off_values = {}
-    for name in conditions[0].user_settings:
-        values = list(dict.fromkeys(each.user_settings[name] for each in conditions))
+    for name in dict.fromkeys(name for each in conditions for name in each.user_settings):
+        having = (each.user_settings for each in conditions if name in each.user_settings)
+        values = list(dict.fromkeys(each[name] for each in having))
         found = [v for v in values if name in OFF_VALUES and v == OFF_VALUES[name]] or [
             v for v in values if v in (0, None) or str(v).lower() in OFF_WORDS
         ]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from dropexp.backends.code.digests import compute_digest
 from dropexp.core.errors import DatasetNotFoundError, InputError
 from dropexp.core.metrics import SPLIT_NAMES
 from dropexp.core.settings import Role, Settings
@@ -15,7 +16,7 @@ from dropexp.data.sources import SOURCES
 from dropexp.data.splits import draw_split, get_split_key
 from dropexp.study.definition import Study
 from dropexp.study.paths import get_portable_name
-from dropexp.study.plan import Plan
+from dropexp.study.plan import Plan, get_columns_key
 
 ReaderKey = tuple[Any, ...]  # the values of the settings that say how to read a data set
 
@@ -30,7 +31,7 @@ class StudyData:
         self.study = study
         self.reader_names = [n for n, s in study.schema.builtin.items() if s.role is Role.READER]
         requested = (c.settings for c in study.iterate_conditions())
-        self.readers = {self.get_key(each): each for each in requested if each.dataset}
+        self.readers = {self.get_key(each): each for each in requested if each.get("dataset")}
         paths = {settings.dataset for settings in self.readers.values()}
         if len(set(map(get_portable_name, paths))) < len(paths):
             raise InputError(
@@ -42,7 +43,7 @@ class StudyData:
         self.load_datasets(key for key, each in self.readers.items() if is_available(each.dataset))
 
     def get_key(self, settings: Settings) -> ReaderKey:
-        return tuple(settings[name] for name in self.reader_names)
+        return tuple(settings.get(name) for name in self.reader_names)
 
     def load_datasets(self, keys: Iterable[ReaderKey]) -> None:
         for key in keys:
@@ -61,7 +62,20 @@ class StudyData:
 
     def get_digest(self, key: ReaderKey) -> str:
         """Before a download, return the name, which matches no stored run."""
-        return self.loaded[key].digest if key in self.loaded else str(key[0] or "")
+        return self.loaded[key].digest if key in self.loaded else str(next(iter(key), None) or "")
+
+    def compute_column_digests(self) -> dict[str, str]:
+        """A table's names are not in its digest, but the saved weights depend on them."""
+        return {
+            get_columns_key(data.digest): compute_digest(
+                [
+                    [(c["name"].casefold(), c["categories"]) for c in columns],
+                    data.metadata.get("class_names"),
+                ]
+            )
+            for data in self.loaded.values()
+            if (columns := data.metadata.get("columns"))
+        }
 
     def get_notes(self) -> list[str]:
         notes = []
@@ -78,10 +92,13 @@ class StudyData:
         return notes
 
 
-def has_data_changed(study: Study, digests: set[str]) -> bool:
+def has_data_changed(study: Study, digests: set[str], inputs: dict[str, str]) -> bool:
     """Return whether a data set of `study` has a digest outside of `digests`, or is now invalid."""
     try:
-        return any(data.digest not in digests for data in StudyData(study).loaded.values())
+        data = StudyData(study)
+        columns = data.compute_column_digests().items()
+        has_other_names = any(inputs.get(key, digest) != digest for key, digest in columns)
+        return has_other_names or any(each.digest not in digests for each in data.loaded.values())
     except DatasetNotFoundError:
         return False
     except InputError:

@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -49,7 +49,9 @@ class RequestedCondition(Hyperparameters):
 class Study:
     name: str
     document: Document
-    schema: Schema
+    schema: Schema  # of all backends
+    schemas: Mapping[str, Schema]  # by backend: "", and each method that has its own
+    code: dict[str, Any]  # its `command`, `log_pattern` and `inputs`
     settings: dict[str, Any]  # those at the file's top level
     seeds: Seeds
     metric: str | None
@@ -68,16 +70,21 @@ class Study:
     def get_location(self, key: str) -> str:
         return self.locations.get(key, self.document.source_name)
 
+    def get_backend_key(self, method_name: str) -> str:
+        return method_name if method_name in self.schemas else ""
+
     def get_space(self, method_name: str) -> Space:
         """Return the search space of a method. Its own settings override the shared space."""
         method = self.methods.get(method_name, Method({}, {}))
-        return {k: v for k, v in self.tune.items() if k not in method.settings} | method.tune
+        names = self.schemas[self.get_backend_key(method_name)].keys() - method.settings
+        return {k: v for k, v in self.tune.items() if k in names} | method.tune
 
     def iterate_conditions(self) -> Iterator[RequestedCondition]:
         """Yield each combination of swept values, for each method."""
-        fixed = self.schema.defaults | self.settings
+        defaults = {key: schema.defaults | self.settings for key, schema in self.schemas.items()}
         for values in (values for grid in self.grids for values in expand_grid(grid)):
             for name, method in (self.methods or {"": Method({}, {})}).items():
+                fixed = defaults[self.get_backend_key(name)]
                 condition = RequestedCondition(fixed.settings, fixed.user_settings, name)
                 yield condition | (values | method.settings)
 
@@ -97,6 +104,7 @@ class Study:
         parts = {
             "trainer": trainer,
             "plugins": plugins,
+            **self.code,
             "seeds": self.seeds.to_config(),
             "metric": self.metric,
             "direction": next(
@@ -117,13 +125,22 @@ class Study:
         return dict(make_portable(config, self.schema.user))
 
 
-def parse_study(document: Document, schema: Schema, capabilities: Capabilities) -> Study:
-    root = document.root
+def merge_schemas(schemas: Sequence[Schema]) -> Schema:
+    """Return the keys of the file's top level. Each applies to the backends that have it."""
+    merged = {name: each for schema in reversed(schemas) for name, each in schema.items()}
+    builtin = {name: each for schema in reversed(schemas) for name, each in schema.builtin.items()}
+    return Schema(builtin, {name: each for name, each in merged.items() if each.is_custom})
+
+
+def parse_study(
+    document: Document, schemas: Mapping[str, Schema], capabilities: Capabilities
+) -> Study:
+    root, schema = document.root, merge_schemas(list(schemas.values()))
     allows_custom = not capabilities.has_builtin_metrics  # its runs may log any metric
     known_keys = (*schema, *STUDY_KEYS)
     for key in root.aliased_keys.difference(known_keys):  # it only holds an anchor
         root.pop(key, None)
-    check_keys(root, known_keys)
+    check_keys(root, known_keys, schema.get_hint())
     locations = dict.fromkeys(STUDY_KEYS, document.source_name) | root.locations
     settings = {
         key: parse_fixed_setting(schema, key, value, root.locations[key])
@@ -137,7 +154,7 @@ def parse_study(document: Document, schema: Schema, capabilities: Capabilities) 
         for g in (sweep if isinstance(sweep, list) and sweep else [sweep])
     ]
     swept = {key for grid in grids for key in grid}
-    methods = parse_methods(root.get("methods"), schema, swept, locations)
+    methods = parse_methods(root.get("methods"), schemas, swept, locations)
     tune_seeds, prune = root.get("tune_seeds"), parse_scalar(root.get("prune"))
     if not isinstance(prune := prune != "off" and prune, bool | None):
         raise build_value_error(locations["prune"], "prune", root["prune"], "true or false")
@@ -146,6 +163,8 @@ def parse_study(document: Document, schema: Schema, capabilities: Capabilities) 
         name=parse_name(document),
         document=document,
         schema=schema,
+        schemas=schemas,
+        code={key: root[key] for key in ("command", "log_pattern", "inputs") if key in root},
         settings=settings,
         seeds=parse_seeds(root.get("seeds", DEFAULT_SEED_COUNT), locations["seeds"]),
         metric=metric,

@@ -47,7 +47,18 @@ class Document:
         return trainer, list(dict.fromkeys(plugins))
 
     def list_code_files(self) -> list[str]:
-        return list_code_files(*self.get_code_references())
+        trainer, plugins = self.get_code_references()
+        trainers = [trainer, *(body.get("trainer") for body in self.get_method_sections().values())]
+        return list_code_files([*filter(None, trainers), *plugins])
+
+    def get_method_sections(self) -> dict[str, Section]:
+        methods = self.root.get("methods")
+        methods = methods if isinstance(methods, Section) else Section()
+        return {
+            methods.spellings.get(k, k): body
+            for k, body in methods.items()
+            if isinstance(body, Section)
+        }
 
     def compute_code_digests(self) -> list[str]:
         trainer, plugins = self.get_code_references()

@@ -47,7 +47,7 @@ def parse_space(section: Any, key: str, schema: Schema, locations: dict[str, str
         raise build_value_error(locations[key], key, section, example)
     if "seeds" in section or "seed" in section:
         raise InputError(f"{locations[key]}: seeds are not swept. Put `seeds: 5` at the top level.")
-    check_keys(section, schema)
+    check_keys(section, schema, schema.get_hint())
     space: Space = {}
     for name, values in section.items():
         location = locations[name] = section.locations[name]
@@ -80,6 +80,8 @@ def parse_range(section: Section, name: str, schema: Schema, location: str) -> R
     convert = (
         float if accepts_value(schema, name, bounds[0] + (bounds[1] - bounds[0]) / math.pi) else int
     )
+    if schema[name].is_argument and all(str(section[end]).isdecimal() for end in ("min", "max")):
+        convert = int
     return Range(convert(bounds[0]), convert(bounds[1]), is_log)
 
 

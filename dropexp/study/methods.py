@@ -1,7 +1,7 @@
 """Methods: named groups of settings, each with its own search space."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from dropexp.core.errors import InputError
@@ -12,15 +12,19 @@ from dropexp.study.yaml_loader import Section
 
 # Selecting these by validation score would select the easiest examples.
 NOT_TUNABLE = ("train_size", "val_size", "test_size", "split", "test_split", "label_noise")
+CODE_KEYS = ("trainer", "command", "log_pattern")
 
 
 @dataclass(frozen=True)
 class Method:
     settings: dict[str, Any]
     tune: Space
+    code: dict[str, Any] = field(default_factory=dict)  # its own trainer or command
 
     def to_config(self) -> dict[str, Any]:
-        return self.settings | ({"tune": space_to_config(self.tune)} if self.tune else {})
+        return (
+            self.code | self.settings | ({"tune": space_to_config(self.tune)} if self.tune else {})
+        )
 
 
 def parse_tune(
@@ -39,7 +43,7 @@ def parse_tune(
 
 
 def parse_methods(
-    section: Any, schema: Schema, swept: Collection[str], locations: dict[str, str]
+    section: Any, schemas: Mapping[str, Schema], swept: Collection[str], locations: dict[str, str]
 ) -> dict[str, Method]:
     section = section or Section()
     if not isinstance(section, Section) or not all(
@@ -50,18 +54,20 @@ def parse_methods(
     methods = {}
     for key, body in section.items():
         name, body = section.spellings.get(key, key), body or Section()
-        check_keys(body, [*schema, "tune"])
+        schema = schemas[name if name in schemas else ""]
+        code = {k: body[k] for k in CODE_KEYS if k in body and k not in schema}
+        check_keys(body, [*schema, "tune", *code], schema.get_hint())
         locations |= body.locations
         tune = parse_tune(body.get("tune"), schema, swept, locations)
         settings = {
             k: parse_fixed_setting(schema, k, v, body.locations[k])
             for k, v in body.items()
-            if k != "tune"
+            if k in schema
         }
         if conflict := next((k for k in settings if k in swept or k in tune), None):
             raise InputError(
                 f"{body.locations[conflict]}: the method {name} sets {conflict}, which is also "
                 f"{'tuned' if conflict in tune else 'swept'}. Keep one."
             )
-        methods[name] = Method(settings, tune)
+        methods[name] = Method(settings, tune, code)
     return methods

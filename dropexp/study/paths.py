@@ -4,6 +4,7 @@ from collections.abc import Callable, Container, Mapping
 from pathlib import Path
 from typing import Any
 
+from dropexp.core.text import remove_directories
 from dropexp.data.loading import find_dataset_name
 
 PATH_KEYS = ("dataset", "trainer", "plugins")
@@ -26,6 +27,8 @@ def map_paths(
     if isinstance(value, list):
         return [map_paths(function, item, user_names, key) for item in value]
     name = key.rpartition(".")[2]  # of an override such as sweep.dataset
+    if name == "command" and name not in user_names and function is get_portable_name:
+        return remove_directories(value)
     is_path = isinstance(value, str) and name in PATH_KEYS and name not in user_names
     return function(value) if is_path else value
 

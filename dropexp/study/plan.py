@@ -36,6 +36,7 @@ class Declaration:
     default: Annotated[Any, AfterValidator(freeze_value)]
     role: Role
     is_variant: bool = False  # it only modifies another setting, as dropout_noise does
+    is_argument: bool = False  # of a command
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,12 @@ class Candidate(Hyperparameters):
     data_digest: str
     inactive: tuple[str, ...] = ()  # settings without effect, given the others
     requested: Values = field(default_factory=dict)  # values before normalization
+    backend_key: str = ""  # the method, if it has its own trainer or command
+    uses_code: bool = False  # of the user
 
     def get_display_value(self, key: str) -> Any:
         """Return a setting's value for a table, or "" if it has no effect."""
-        return "" if key in self.inactive else self.values[key]
+        return "" if key in self.inactive else self.values.get(key, "")
 
     def matches(self, where: Mapping[str, Any]) -> bool:
         def matches_value(key: str, value: Any) -> bool:
@@ -86,6 +89,30 @@ class Condition:
         return self.candidates[: len(next(iter(self.searches.values()), self.candidates))]
 
 
+def get_columns_key(data_digest: str) -> str:
+    """Return the name under which a table's column, category and class names are an input."""
+    return f"column names of {data_digest[:8]}"
+
+
+@dataclass(frozen=True)
+class InputState:
+    """The user's code and the files that it reads, as they were when the plan last ran."""
+
+    digests: dict[str, str] = field(default_factory=dict)  # by file
+    kept: dict[str, list[str]] = field(default_factory=dict)  # earlier digests that are accepted
+    code: dict[str, str] = field(default_factory=dict)  # the digest in ids, by trainer or plug-in
+    # That digest by syntax digest. Code keeps it through edits of comments, and with --keep-runs.
+    code_aliases: dict[str, str] = field(default_factory=dict)
+    has_kept_code: bool = False  # whether the current code has runs only through --keep-runs
+    kept_versions: list[str] = field(default_factory=list)  # the syntax digests of such edits
+
+    def accepts(self, inputs: Mapping[str, str]) -> bool:
+        return all(
+            digest == self.digests.get(name, digest) or digest in self.kept.get(name, ())
+            for name, digest in inputs.items()
+        )
+
+
 @dataclass(frozen=True)
 class Plan:
     name: str
@@ -111,7 +138,8 @@ class Plan:
     tie_breakers: tuple[str, ...] = ("val_loss",)  # of tuning candidates with equal scores
     overrides: dict[str, Any] = field(default_factory=dict)
     capabilities: Capabilities = field(default_factory=Capabilities)
-    code_digests: list[str] = field(default_factory=list)  # of the files of user code
+    inputs: InputState = field(default_factory=InputState)
+    code_digests: list[str] = field(default_factory=list)  # of the code's text, without `inputs`
     config_directory: str = ""  # relative to the project, if it is inside
 
     def __post_init__(self) -> None:
@@ -120,7 +148,7 @@ class Plan:
         if not (
             has_baselines
             and ids <= self.candidates.keys()
-            and set(self.varying) <= self.first_candidate.values.keys()
+            and set(self.varying) <= self.declarations.keys()
         ):
             raise ValueError("the plan refers to a missing baseline or setting")
 
@@ -135,6 +163,15 @@ class Plan:
     @property
     def varying(self) -> list[str]:
         return self.swept + self.method_keys + self.tuned
+
+    @cached_property
+    def user_names(self) -> list[str]:
+        return list(
+            dict.fromkeys(n for c in self.conditions for n in c.candidates[0].user_settings)
+        )
+
+    def has_model(self, candidate: Candidate) -> bool:
+        return self.capabilities.has_model and not candidate.backend_key
 
     @cached_property
     def pruned_ids(self) -> set[str]:
@@ -159,7 +196,8 @@ class Plan:
         """Return the stored paths of the files that the study reads."""
         config = self.config
         datasets = {each.settings.get("dataset") for each in self.candidates.values()}
-        code = list_code_files(config.get("trainer"), config.get("plugins", ()))
+        trainers = (each.get("trainer") for each in (config, *config.get("methods", {}).values()))
+        code = list_code_files([*filter(None, trainers), *config.get("plugins", ())])
         return set(filter(None, [*datasets, *code, *config.get("imported_from", ())]))
 
     def is_default(self, key: str, value: Any) -> bool:
@@ -178,14 +216,10 @@ class Plan:
 
     def format_name(self, condition: Condition, candidate: Candidate, omitted: str = "") -> str:
         """Return the method and the swept settings, without regularizers that are off."""
-        settings = candidate.values
-        keys = [key for key in self.swept if key not in candidate.inactive and key != omitted]
+        settings, active = candidate.values, candidate.values.keys() - candidate.inactive
+        keys = [key for key in self.swept if key in active and key != omitted]
         regularizers = [k for k, each in self.declarations.items() if each.role is Role.REGULARIZER]
-        enabled = [
-            k
-            for k in regularizers
-            if k not in candidate.inactive and not self.is_default(k, settings[k])
-        ]
+        enabled = [k for k in regularizers if k in active and not self.is_default(k, settings[k])]
         is_plain = not condition.method and not enabled and any(key in regularizers for key in keys)
         optional = keys if len(self.swept) > 2 else regularizers  # omitted at their defaults
         shown = [k for k in keys if not (k in optional and self.is_default(k, settings[k]))]

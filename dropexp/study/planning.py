@@ -7,7 +7,7 @@ from collections.abc import Container, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from dropexp.backends.base import Backend
+from dropexp.backends.base import Backend, Backends, combine_capabilities
 from dropexp.core.errors import InputError, SettingConflictError
 from dropexp.core.metrics import Unit, describe_unknown_direction, get_metric, parse_column
 from dropexp.core.pruning import MIN_EPOCH_COUNT
@@ -17,7 +17,7 @@ from dropexp.core.version import METRIC_VERSIONS, TRAINING_VERSION
 from dropexp.data.dataset import DataInfo
 from dropexp.study.baselines import choose_baselines
 from dropexp.study.datasets import ReaderKey, StudyData
-from dropexp.study.definition import RequestedCondition, Study
+from dropexp.study.definition import RequestedCondition, Study, merge_schemas
 from dropexp.study.paths import make_portable
 from dropexp.study.plan import Candidate, Condition, Declaration, Plan
 from dropexp.study.resolution import SizeResolver, get_data_identity
@@ -36,6 +36,8 @@ class ResolvedCandidate(NamedTuple):
     reader_key: ReaderKey
     identity: str  # JSON of everything but the data that determines the computation
     memory_bytes: int
+    backend_key: str
+    uses_code: bool
 
 
 Searches = dict[int | None, list[ResolvedCandidate]]  # by seed
@@ -62,22 +64,32 @@ def choose_metric(study: Study, infos: list[DataInfo]) -> str:
 class Planner:
     """The constructor resolves and validates every condition; `build_plan` assigns the ids."""
 
-    def __init__(self, study: Study, data: StudyData, backend: Backend) -> None:
-        self.study, self.data, self.backend = study, data, backend
+    def __init__(
+        self, study: Study, data: StudyData, backends: Backends, code: Mapping[str, str]
+    ) -> None:
+        """`code` has the digest of each trainer, plug-in and command, and of `inputs`."""
+        self.study, self.data, self.backends, self.code = study, data, backends, code
         self.spaces = {name: study.get_space(name) for name in study.methods or [""]}
+        schemas = {
+            name: merge_schemas([study.schemas[study.get_backend_key(name)], study.schema])
+            for name in self.spaces
+        }
         self.search_seeds = [] if study.tune_seeds else list(study.seeds.values)
         self.trials = {
-            (name, seed): draw_trials(space, study.tune, study.trial_count, study.schema, seed)
+            (name, seed): draw_trials(space, study.tune, study.trial_count, schemas[name], seed)
             for seed in (None, *(self.search_seeds if any(self.spaces.values()) else ()))
             for name, space in self.spaces.items()
         }
         conditions, by_dataset = list(study.iterate_conditions()), defaultdict(list)
-        for settings in (each.settings for each in conditions if each.settings.dataset):
+        for settings in (each.settings for each in conditions if each.settings.get("dataset")):
             by_dataset[data.get_key(settings)].append(settings)
         self.metric = choose_metric(study, [data.get_info(key) for key in by_dataset])
         is_tuned = any(self.spaces.values())
-        needs_test = is_tuned or any(map(backend.selects_on_validation, conditions))
-        needs_test |= backend.exposes_validation and study.settings.get("test_size") != 0
+        needs_test = is_tuned or any(
+            self.get_backend(c).selects_on_validation(c) for c in conditions
+        )
+        is_exposed = any(self.get_backend(c).exposes_validation for c in conditions)
+        needs_test |= is_exposed and study.settings.get("test_size") != 0
         has_shared_search = is_tuned and bool(study.tune_seeds)
         self.cache: dict[tuple[Any, ...], ResolvedCandidate] = {}
         distinct: dict[Any, RequestedCondition] = {}
@@ -102,31 +114,40 @@ class Planner:
             "Reduce hidden, train_size or batch_size.",
         )
 
-    def resolve_candidate(self, requested: Hyperparameters) -> ResolvedCandidate:
-        settings, backend = requested.settings, self.backend
+    def get_backend(self, condition: RequestedCondition) -> Backend:
+        return self.backends[self.study.get_backend_key(condition.method)]
+
+    def resolve_candidate(self, requested: RequestedCondition) -> ResolvedCandidate:
+        settings, backend = requested.settings, self.get_backend(requested)
         reader_key = self.data.get_key(settings)
-        if info := self.data.get_info(reader_key) if settings.dataset else None:
+        if info := self.data.get_info(reader_key) if settings.get("dataset") else None:
             settings = self.resolvers[reader_key].resolve_sizes(settings)
         params = backend.resolve_settings(Hyperparameters(settings, requested.user_settings), info)
-        identity = backend.get_identity(params) | (
-            get_data_identity(settings, info) if info else {}
-        )
+        identity = backend.get_identity(params, self.code)
+        if (uses_code := bool(identity)) and "inputs" in self.code:
+            identity["inputs"] = self.code["inputs"]
+        identity |= get_data_identity(settings, info) if info else {}
         if self.metric != "acc" and backend.selects_on_validation(params):
             identity["metric"] = self.metric
         return ResolvedCandidate(
-            replace(
-                params, settings=params.settings | make_portable({"dataset": settings.dataset})
-            ),
+            replace(params, settings=params.settings | make_portable({"dataset": settings.dataset}))
+            if info
+            else params,
             {k: v for k, v in requested.values.items() if v and v != params.values[k]},
             reader_key,
-            json.dumps(self.study.schema.get_identity(params, identity), sort_keys=True),
+            json.dumps(backend.schema.get_identity(params, identity), sort_keys=True),
             backend.estimate_resources(params, info).memory_bytes,
+            self.study.get_backend_key(requested.method),
+            uses_code,
         )
 
     def get_candidates(
         self, condition: RequestedCondition, seed: int | None = None
     ) -> list[ResolvedCandidate]:
-        candidates, values = [], tuple(condition.values.values())
+        candidates, values = (
+            [],
+            (self.study.get_backend_key(condition.method), *condition.values.values()),
+        )
         for trial in self.trials[condition.method, seed]:
             if (key := (*values, *trial.items())) not in self.cache:
                 self.cache[key] = self.resolve_candidate(condition | trial)
@@ -143,7 +164,7 @@ class Planner:
     def get_condition_key(self, condition: RequestedCondition) -> tuple[str, ...]:
         """Return a value that is equal for conditions of one method that need the same runs."""
         reader_key = self.data.get_key(condition.settings)
-        if condition.settings.dataset and reader_key not in self.data.readers:
+        if condition.settings.get("dataset") and reader_key not in self.data.readers:
             return ()
         identities = (candidate.identity for candidate in self.get_candidates(condition))
         return condition.method, self.data.get_digest(reader_key), *identities
@@ -151,14 +172,22 @@ class Planner:
     def create_candidate(self, resolved: ResolvedCandidate) -> Candidate:
         digest, params = self.data.get_digest(resolved.reader_key), resolved.params
         id_ = compute_id(f'[{TRAINING_VERSION}, "{digest}", {resolved.identity}]')
-        inactive = self.study.schema.get_inactive_names(params)
+        inactive = self.backends[resolved.backend_key].schema.get_inactive_names(params)
         return Candidate(
-            params.settings, params.user_settings, id_, digest, inactive, resolved.requested
+            params.settings,
+            params.user_settings,
+            id_,
+            digest,
+            inactive,
+            resolved.requested,
+            resolved.backend_key,
+            resolved.uses_code,
         )
 
     def create_condition(
         self, requested: RequestedCondition, resolved: Searches, baseline_index: int
     ) -> Condition:
+        backend = self.get_backend(requested)
         distinct = {each.identity: each for search in resolved.values() for each in search}
         by_identity = {identity: self.create_candidate(each) for identity, each in distinct.items()}
         candidates = list(by_identity.values())
@@ -168,11 +197,11 @@ class Planner:
             if seed is not None
         }
         tuned = {
-            key: find_open_ends(self.study.schema, key, values)
+            key: find_open_ends(backend.schema, key, values)
             for key, values in self.spaces[requested.method].items()
             if len({each.get_display_value(key) for each in candidates}) > 1
         }
-        selects = self.backend.selects_on_validation(candidates[0])
+        selects = backend.selects_on_validation(candidates[0])
         return Condition(
             candidates,
             baseline_index,
@@ -181,13 +210,15 @@ class Planner:
             tuned=tuned,
             searches=searches,
             search_id=compute_id(repr(self.get_condition_key(requested))) if searches else "",
-            is_pruned=bool(tuned) and self.should_prune(candidates, tuned),
+            is_pruned=bool(tuned) and self.should_prune(backend, candidates, tuned),
             restores_best_epoch=selects,
         )
 
-    def should_prune(self, candidates: list[Candidate], tuned: Container[str]) -> bool:
+    def should_prune(
+        self, backend: Backend, candidates: list[Candidate], tuned: Container[str]
+    ) -> bool:
         """An explicit `prune: true` overrides only the suspicion that a setting acts late."""
-        late = (item for c in candidates for item in self.backend.find_late_settings(c).items())
+        late = (item for c in candidates for item in backend.find_late_settings(c).items())
         certainties = [is_certain for name, is_certain in late if name in tuned]
         prune = self.study.prune
         if candidates[0].settings.get("epochs", MIN_EPOCH_COUNT) < MIN_EPOCH_COUNT:
@@ -206,20 +237,24 @@ class Planner:
                 > 1
             )
 
-        variants = schema.get_inactive_names(schema.defaults)
+        variants = {
+            name for s in study.schemas.values() for name in s.get_inactive_names(s.defaults)
+        }
         tuned = list(dict.fromkeys(key for condition in conditions for key in condition.tuned))
         of_methods = (
             key for method in study.methods.values() for key in (*method.settings, *method.tune)
         )
         return Plan(
             name=study.name,
-            capabilities=self.backend.capabilities,
+            capabilities=combine_capabilities(self.backends),
             config=study.to_config(),
             overrides=make_portable(study.document.overrides, schema.user),
-            code_digests=study.document.compute_code_digests(),
             declarations={
-                name: Declaration(setting.default, setting.role, name in variants)
-                for name, setting in schema.items()
+                name: Declaration(
+                    setting.default, setting.role, name in variants, setting.is_argument
+                )
+                for each in (*reversed([*study.schemas.values()]), schema)
+                for name, setting in each.items()
             },
             seeds=list(study.seeds.values),
             stages=study.seeds.get_stages(),
@@ -245,9 +280,16 @@ class Planner:
         yield from plan.data_notes
         if not self.study.metric and self.metric == "auc":
             yield "One class has over 75% of the examples, so AUC decides; `metric` changes that."
-        for name in self.study.schema.user.keys() & {*self.study.schema.builtin, *STUDY_KEYS}:
+        for name in sorted(
+            {
+                n
+                for s in self.study.schemas.values()
+                for n in s.user
+                if n in (*s.builtin, *STUDY_KEYS)
+            }
+        ):
             yield f"Your code declares {name}, so dropexp's own {name} keeps its default."
-        for condition in (each for each in self.conditions if each.settings.dataset):
+        for condition in (each for each in self.conditions if each.settings.get("dataset")):
             resolved, requested = self.get_candidates(condition)[0], condition.settings
             settings, info = resolved.params.settings, self.data.get_info(resolved.reader_key)
             is_implicit = not (requested.test_size or requested.train_size or info.test_count)

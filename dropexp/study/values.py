@@ -45,12 +45,14 @@ ALIASES = {
 }
 
 
-def check_keys(section: Section, known_keys: Iterable[str]) -> None:
+def check_keys(section: Section, known_keys: Iterable[str], fixed_hint: str = "") -> None:
     known = list(known_keys)
     for key in section:
         if key in known:
             continue
-        if key in DROP_RATES and "keep_ratio" in known:
+        if fixed_hint:
+            hint = fixed_hint.replace("KEY", key)
+        elif key in DROP_RATES and "keep_ratio" in known:
             setting = "input_keep_ratio" if "input" in key else "keep_ratio"
             hint = (
                 f"dropexp takes the fraction of units that is kept, as {setting}; PyTorch's p and "
@@ -126,6 +128,8 @@ def parse_custom_scalar(value: Any, keeps_words: bool = False) -> Any:
 def parse_custom_setting(setting: Setting, name: str, raw_value: Any, location: str) -> Any:
     """Return the first reading of `raw_value` that the user's annotation accepts."""
     parsed = parse_custom_scalar(raw_value)
+    if setting.is_argument and isinstance(raw_value, str) and re.match(r"0\d", raw_value):
+        return raw_value  # such as 007
     if parsed is None and setting.role is Role.REGULARIZER and (raw_value or setting.default != 1):
         return setting.default
     readings = [parsed, freeze_value(parsed), raw_value, freeze_value(raw_value)]

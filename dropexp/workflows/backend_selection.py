@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from dropexp.backends.base import Backend
+from dropexp.backends.base import Backend, Backends
 from dropexp.backends.code.bundles import Bundle, import_temporarily
 from dropexp.backends.code.sources import split_reference
 from dropexp.backends.function import FunctionBackend
 from dropexp.core.errors import InputError
 from dropexp.mlp.backend import MlpBackend
+from dropexp.study.document import Document
+lazy from dropexp.backends.command import CommandBackend
 
 
 def create_bundle(reference: str, directory: Path, objects: Mapping[str, Any]) -> Bundle:
@@ -36,3 +38,38 @@ def create_backend(
     with import_temporarily(bundles):
         loaded = [bundle.load_object() for bundle in bundles]
         return (FunctionBackend if trainer else MlpBackend)(bundles, loaded)
+
+
+def create_backends(document: Document) -> Backends:
+    """Return the study's backend, if a method uses it, and those of methods that have their own."""
+    trainer, plugins = document.get_code_references()
+    methods = document.get_method_sections()
+    sections = {
+        name: body for name, body in methods.items() if {"trainer", "command"} & body.keys()
+    }
+    if not sections or len(sections) < len(document.root["methods"]):
+        sections = {"": document.root} | sections
+    backends: dict[str, Backend] = {}
+    for name, section in sections.items():
+        own_plugins = [] if name else plugins
+        key = "trainer" if section.get("trainer") else "plugins" if own_plugins else "command"
+        try:
+            if key == "command" and section.get(key):
+                pattern = section.get("log_pattern", document.root.get("log_pattern"))
+                backends[name] = CommandBackend(
+                    name, section[key], pattern, document.directory, "inputs" in document.root
+                )
+                continue
+            if not isinstance(
+                reference := section.get("trainer") if name else trainer, str | None
+            ) or (name and not reference):
+                raise InputError("trainer takes FILE:FUNCTION, and command a line")
+            backends[name] = create_backend(
+                reference, own_plugins, document.directory, document.code_objects
+            )
+            if section.get("command") and "command" not in backends[name].schema:
+                raise InputError(f"a run has one program. Remove `command` or `{key}`")
+        except InputError as error:
+            location = section.locations.get(key, document.source_name)
+            raise InputError(f"{location}: {str(error).removesuffix('.')}.") from error.__cause__
+    return backends

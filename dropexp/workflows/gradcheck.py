@@ -10,19 +10,21 @@ from dropexp.data.splits import prepare_splits
 from dropexp.mlp.backend import MlpBackend
 from dropexp.mlp.gradcheck import compute_gradient_errors
 from dropexp.study.document import Config, load_document
-from dropexp.workflows.run import parse_document, prepare_study
+from dropexp.workflows.preparation import parse_document, prepare_study
 
 
 def check_gradients(
     config: Config, overrides: Mapping[str, Any]
 ) -> Iterator[tuple[str, dict[str, float]]]:
     """Yield each condition's label, and the relative gradient error of each parameter."""
-    study, backend = parse_document(load_document(config, overrides))
-    if not isinstance(backend, MlpBackend):
-        raise InputError("gradcheck checks the built-in network and plug-ins. Remove `trainer`.")
-    prepared = prepare_study(study, backend)
+    study, backends = parse_document(load_document(config, overrides))
+    if not isinstance(backend := backends.get(""), MlpBackend):
+        raise InputError("gradcheck checks the built-in network. Remove `trainer` or `command`.")
+    prepared = prepare_study(study, backends)
     plan, data = prepared.plan, {each.digest: each for each in prepared.data.loaded.values()}
     for candidate in (each for c in plan.conditions for each in c.get_first_search()):
+        if candidate.backend_key:
+            continue
         settings = candidate.settings
         few = settings | {
             "train_size": min(settings.train_size, 200),

@@ -9,28 +9,40 @@ from typing import Any
 from dropexp.analysis.checks import Check, CheckStatus, check_expectations
 from dropexp.analysis.summary import Summary
 from dropexp.backends.function import declare_data_settings
-from dropexp.backends.user_settings import declare_user_setting
+from dropexp.backends.user_settings import declare_argument, declare_user_setting
 from dropexp.core.errors import InputError
 from dropexp.core.settings import Schema
 from dropexp.mlp.backend import MlpBackend
+from dropexp.store.inputs import InputRegistry
 from dropexp.store.studies import StudyStore
 from dropexp.study.datasets import has_data_changed
 from dropexp.study.definition import Study, parse_study
-from dropexp.study.document import load_document
+from dropexp.study.document import Document, load_document
 from dropexp.study.plan import Plan
 
 
 def restore_schema(plan: Plan) -> Schema:
     """Return the study's schema from its stored declarations, without executing its code."""
     builtin, user = dict(MlpBackend().schema), {}
-    if not plan.first_candidate.settings.get("dataset"):
+    if not any(each.settings.get("dataset") for each in plan.candidates.values()):
         builtin |= declare_data_settings()
-    for name in plan.first_candidate.user_settings:
-        types = {type(each.values[name]) for each in plan.candidates.values()}
+    networks = [each for each in plan.candidates.values() if plan.has_model(each)]
+    for name in plan.user_names:
+        if networks and name in builtin and name not in networks[0].user_settings:
+            continue  # only another method's trainer declares it
+        types = {type(c.values[name]) for c in plan.candidates.values() if name in c.values}
         annotation = types.pop() if types in ({str}, {bool}) else Any
         stored = plan.declarations[name]
-        user[name] = declare_user_setting(stored.default, annotation, stored.role)
+        declared = declare_user_setting(stored.default, annotation, stored.role)
+        user[name] = declare_argument() if stored.is_argument else declared
     return Schema(builtin, user)
+
+
+def has_code_changed(store: StudyStore, plan: Plan, document: Document) -> bool:
+    with suppress(InputError):  # absent code cannot be compared
+        if plan.code_digests and document.compute_code_digests() != plan.code_digests:
+            return True
+    return bool(InputRegistry(store, document.directory).find_changes(plan))
 
 
 class CurrentConfig:
@@ -38,7 +50,7 @@ class CurrentConfig:
 
     def __init__(self, store: StudyStore, plan: Plan, path: Path | None) -> None:
         origin = store.read_origin()
-        self.plan, self.path = plan, path or origin.config
+        self.store, self.plan, self.path = store, plan, path or origin.config
         self.overrides = origin.overrides if origin.config else plan.overrides
 
     @cached_property
@@ -46,7 +58,7 @@ class CurrentConfig:
         if not self.path or not self.path.is_file():
             return None
         document = load_document(self.path, self.overrides)
-        return parse_study(document, restore_schema(self.plan), self.plan.capabilities)
+        return parse_study(document, {"": restore_schema(self.plan)}, self.plan.capabilities)
 
     @cached_property
     def change(self) -> str | None:
@@ -60,11 +72,10 @@ class CurrentConfig:
         current, stored = json.loads(json.dumps([study.to_config(), self.plan.config]))
         if current != stored:
             return "settings"
-        with suppress(InputError):  # absent code cannot be compared
-            if study.document.compute_code_digests() != self.plan.code_digests:
-                return "code"
+        if has_code_changed(self.store, self.plan, study.document):
+            return "code"
         digests = {candidate.data_digest for candidate in self.plan.candidates.values()}
-        return "data" if has_data_changed(study, digests) else None
+        return "data" if has_data_changed(study, digests, self.plan.inputs.digests) else None
 
     def check_summary(self, summary: Summary) -> list[Check]:
         if self.study and self.change:

@@ -134,10 +134,10 @@ def test_gradcheck_finds_a_wrong_gradient():
 
 
 def create_example_trainer(**changes):
-    study, backend = read_study(REPOSITORY / "examples/plugins.yaml")
+    study, backends = read_study(REPOSITORY / "examples/plugins.yaml")
     sizes = {"train_size": 60, "val_size": 40, "hidden": (7,), "batch_size": 16, "epochs": 4}
     params = study.schema.defaults | (sizes | changes)
-    return backend.create_trainer(
+    return backends[""].create_trainer(
         RunSpec(params.settings, params.user_settings, 0),
         prepare_splits(make_blobs(), params.settings, 0),
     )
@@ -152,8 +152,9 @@ def test_plugin_state_is_checkpointed(step_count):
     for trainer in resumed, expected:
         list(trainer.iterate_steps())
     assert get_metrics(resumed) == get_metrics(expected)
-    resumed.model.regularizers[0].unsupported = {1, 2}
-    assert create_checkpoint(resumed) is None
+    for value in {1, 2}, lambda: 1, np.tanh:
+        resumed.model.regularizers[0].unsupported = value
+        assert create_checkpoint(resumed) is None
 
 
 def test_swa_example_averages_epoch_weights():
@@ -211,3 +212,16 @@ def test_class_from_python_is_identified_by_its_code():
     assert ids[0] == ids[1]
     assert (ids[0][0] == ids[2][0], ids[0][1] == ids[2][1]) == (True, False)
     assert dropexp.load().warnings == []
+
+
+def test_plugin_may_return_float64():
+    class Noise(dropexp.Regularizer):
+        setting = "noise"
+
+        class Settings:
+            noise: float = 0.0
+
+        def change_batch(self, x, targets):
+            return x + self.streams["noise"].normal(0, self.settings.noise, x.shape), targets * 1.0
+
+    assert dropexp.run(write_study(sweep={}, seeds=1, noise=0.1), plugins=[Noise]).complete

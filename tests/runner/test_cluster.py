@@ -42,8 +42,8 @@ def cluster(tmp_path):
         processes.append(process)
         return process
 
-    def add_workers(count, **variables):
-        options = ["--nthreads", "1", "--no-nanny"]
+    def add_workers(count, thread_count=1, **variables):
+        options = ["--nthreads", str(thread_count), "--no-nanny"]
         workers = [start_dask("worker", address, *options, **variables) for _ in range(count)]
         with Client(address, timeout=60) as client:
             client.wait_for_workers(count, timeout=60)
@@ -118,3 +118,29 @@ def test_unreachable_scheduler_prints_one_error(address, monkeypatch):
         "run", write_study(), "--scheduler", address.format(find_free_port()), status=2
     )
     assert result.stderr.startswith("error: No Dask scheduler answers")
+
+
+def test_studies_on_one_threaded_worker_keep_their_own_modules_and_commands(cluster):
+    address, add_workers = cluster
+    add_workers(1, thread_count=2)
+    source = """
+import time
+def train_model(context):
+    time.sleep(0.3)
+    import helper
+    context.log_metrics(epoch=1, val_acc=helper.VALUE)
+"""
+
+    def run_study(value):
+        (directory := Path(str(value))).mkdir()
+        (directory / "helper.py").write_text(f"VALUE = {value}")
+        (directory / "train.py").write_text(source)
+        (directory / "study.yaml").write_text("trainer: train.py:train_model\nseeds: 3")
+        return start_cli("run", "study.yaml", "--scheduler", address, cwd=directory)
+
+    for value, process in [(value, run_study(value)) for value in (0.25, 0.75)]:
+        wait_for_exit(process)
+        results = dropexp.load("study", results=f"{value}/results")
+        assert results.summary["val_acc"].tolist() == [value]
+    command = {"command": "echo val_acc=0.5{seed}", "seeds": 2}
+    assert dropexp.run(command, scheduler=address).metrics["val_acc"].tolist() == [0.5, 0.51]

@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 from helpers import (
+    is_alive,
     list_run_directories,
     read_csv,
     run_cli,
@@ -33,12 +34,6 @@ def running_study(throttle_file):
     yield process, psutil.Process(process.pid).children()
     process.kill()
     process.communicate()
-
-
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -31,10 +31,10 @@ def read_run_files(study_directory):
 
 def assert_summary_is_unchanged(summary, name):
     expected = pd.read_csv(STORES / name / "summary.csv")
-    expected["baseline"] = expected["baseline"].str.partition(" (")[0]  # without tuned values
-    pd.testing.assert_frame_equal(
-        summary[list(expected)], expected, check_dtype=False, rtol=0, atol=1e-8
-    )
+    actual = summary[list(expected)].copy()
+    for frame in actual, expected:
+        frame["baseline"] = frame["baseline"].str.partition(" (")[0]  # without tuned values
+    pd.testing.assert_frame_equal(actual, expected, check_dtype=False, rtol=0, atol=1e-8)
 
 
 def test_format_1_study_opens_with_its_own_seeds_as_tune_seeds():

@@ -16,12 +16,12 @@ from helpers import (
 )
 
 import dropexp
-from dropexp.store import runs
+from dropexp.store import writers
 
 
 def test_force_keeps_the_old_run_until_its_replacement_is_complete(monkeypatch):
     run_study_cli()
-    before, whole, write = snapshot_run_files(), read_stored_metrics(), runs.write_atomically
+    before, whole, write = snapshot_run_files(), read_stored_metrics(), writers.write_atomically
 
     def disk_full(path, content):
         if path.name == "held_out.npy":
@@ -29,7 +29,7 @@ def test_force_keeps_the_old_run_until_its_replacement_is_complete(monkeypatch):
         write(path, content)
 
     with monkeypatch.context() as patch:
-        patch.setattr(runs, "write_atomically", disk_full)
+        patch.setattr(writers, "write_atomically", disk_full)
         assert "Free some space" in run_cli("run", "study.yaml", "--force", status=2).stderr
     assert before.items() <= snapshot_run_files().items()
     assert "training 4 runs" in run_study_cli("--force")

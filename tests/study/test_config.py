@@ -23,7 +23,7 @@ from dropexp.core.errors import InputError
 from dropexp.store.studies import StudyStore
 from dropexp.study.document import parse_assignments
 from dropexp.study.templates import list_templates
-from dropexp.workflows.run import prepare_study
+from dropexp.workflows.preparation import prepare_study
 
 
 def test_paths_are_relative_to_the_study_file(monkeypatch):
@@ -151,7 +151,7 @@ OVERSIZED_SWEEP_YAML = "sweep:\n" + "".join(
 )
 def test_config_exceeding_limits_is_rejected(text, words):
     with pytest.raises(InputError, match=words):
-        prepare_study(parse_text(text), BACKEND)
+        prepare_study(parse_text(text), {"": BACKEND})
 
 
 KEYS = st.sampled_from(

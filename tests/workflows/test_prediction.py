@@ -1,5 +1,6 @@
 """Predicting new examples."""
 
+import collections
 import io
 import shutil
 from pathlib import Path
@@ -7,7 +8,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import REPOSITORY, make_blobs, run_cli, write_study
+from helpers import (
+    REPOSITORY,
+    list_run_directories,
+    make_blobs,
+    run_cli,
+    snapshot_run_files,
+    write_study,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -202,3 +210,62 @@ def test_images_on_another_scale_are_rejected(factor):
     results = dropexp.run(write_study(sweep={}, seeds=1), save_weights=True)
     with pytest.raises(dropexp.InputError, match="pixel values"):
         results.predict(factor * make_blobs().x)
+
+
+UNSEEDED_PLUGIN = """
+import numpy as np
+from dropexp import Regularizer
+
+class Noise(Regularizer):
+    setting = "noise"
+
+    class Settings:
+        noise: float = 0.0
+
+    def after_step(self, network):
+        network.weights += np.random.default_rng().normal(0, 1, len(network.weights))
+"""
+
+
+def test_prediction_never_changes_recorded_results():
+    Path("noise.py").write_text(UNSEEDED_PLUGIN)
+    run_cli("run", write_study(sweep={}, plugins=["noise.py"], noise=1))
+    before = snapshot_run_files()
+    assert "new networks" in run_cli("predict", "study", "blobs.npz", "--jobs", 1).stderr
+    assert before.items() < snapshot_run_files().items()
+    assert "training" not in run_cli("predict", "study", "blobs.npz").stderr
+
+
+@pytest.mark.parametrize("container", [list, collections.deque])
+def test_snapshot_ensemble_predicts_as_evaluated_or_is_refused(container):
+    class Snapshots(dropexp.Regularizer):
+        setting = "averages"
+
+        class Settings:
+            averages: bool = False
+
+        def start_training(self, network):
+            self.saved = container()
+
+        def end_epoch(self, network, epoch):
+            self.saved.append(network.values.copy())
+
+        def change_predictor(self, predictor, network):
+            def predict_ensemble(x, name):
+                current, outputs = network.values.copy(), []
+                for network.values[:] in self.saved or [current]:
+                    outputs.append(np.exp(predictor(x, name)))
+                network.values[:] = current
+                return np.log(np.mean(outputs, axis=0))
+
+            return predict_ensemble
+
+    config = write_study(sweep={}, seeds=1, averages=True, learning_rate=0.05)
+    results = dropexp.run(config, plugins=[Snapshots], save_weights=True)
+    data, held_out = np.load("blobs.npz"), np.load(list_run_directories()[0] / "held_out.npy")
+    if container is not list:
+        with pytest.raises(dropexp.InputError, match="cannot predict as it was evaluated"):
+            results.predict(data["x"])
+        return
+    confidences = results.predict(data["x"][held_out["row"]]).iloc[:, 1:].max(axis=1)
+    assert confidences.tolist() == pytest.approx(held_out["confidence"].tolist(), abs=1e-3)

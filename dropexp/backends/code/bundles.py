@@ -1,11 +1,15 @@
 """User code in a form that any worker can execute, without a shared file system."""
 
+import inspect
+import multiprocessing
 import pickle
 import sys
+import tempfile
+import textwrap
 import threading
 import traceback
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
@@ -16,7 +20,14 @@ from typing import Any, Self
 
 lazy import cloudpickle
 
-from dropexp.backends.code.sources import Modules, collect_modules, is_installed, locate_entry
+from dropexp.backends.code.digests import CodeVersion, create_code_version
+from dropexp.backends.code.sources import (
+    Modules,
+    collect_modules,
+    is_installed,
+    iterate_imports,
+    locate_entry,
+)
 from dropexp.core.errors import InputError
 lazy from dropexp.backends.code.fingerprints import Fingerprinter, get_defining_file
 
@@ -62,6 +73,8 @@ class Bundle:
     attribute: str = ""
     pickled: bytes = b""
     object_digest: str = ""
+    object_source: str = ""  # for readers only
+    library_names: Collection[str] = ()  # of the modules that the object refers to
 
     @classmethod
     def from_reference(cls, reference: str, attribute: str, directory: Path) -> Self:
@@ -72,16 +85,29 @@ class Bundle:
         if (path := get_defining_file(value)) and path.suffix == ".py":
             return cls(collect_modules(path), value.__qualname__)
         try:
-            pickled, fingerprinter = cloudpickle.dumps(value), Fingerprinter()
-            digest = fingerprinter.compute_digest(value)
+            digest = (fingerprinter := Fingerprinter()).compute_digest(value)
+            pickled = cloudpickle.dumps(value)
         except (TypeError, RuntimeError, pickle.PicklingError) as error:
             raise InputError(
                 f"it cannot be sent to a worker ({error}). Create that object inside of it"
             ) from None
-        return cls(fingerprinter.modules, pickled=pickled, object_digest=digest)
+        source = ""
+        with suppress(OSError, TypeError):
+            source = textwrap.dedent(inspect.getsource(value))
+        return cls(fingerprinter.modules, "", pickled, digest, source, fingerprinter.library_names)
 
     def get_sources(self) -> list[str]:
         return [module.source for module in self.modules.values()]
+
+    def get_version(self) -> CodeVersion:
+        if self.pickled:
+            return CodeVersion(self.object_digest, self.object_digest)
+        return create_code_version(self.get_sources(), self.attribute)
+
+    def list_libraries(self) -> list[str]:
+        """Return the names that it imports, other than those of its own modules."""
+        names = [n for item in self.modules.items() for n in iterate_imports(*item)]
+        return [n for n in (*self.library_names, *names) if n.partition(".")[0] not in self.modules]
 
     def load_object(self) -> Any:
         if self.pickled:
@@ -96,11 +122,31 @@ def create_importer(bundles: Sequence[Bundle]) -> MemoryImporter:
     return MemoryImporter({name: m for each in bundles for name, m in each.modules.items()})
 
 
+def list_roots(modules: Modules) -> list[Path]:
+    """Return the directories from which `modules` are imported by their names."""
+    depths = (
+        (m.path, name.count(".") + (m.path.name == "__init__.py")) for name, m in modules.items()
+    )
+    return list(dict.fromkeys(path.parents[depth] for path, depth in depths))
+
+
 def load_in_worker(bundles: Sequence[Bundle]) -> list[Any]:
-    """The importer stays installed, for imports inside of functions."""
-    with _import_lock:
-        create_importer(bundles).install()
-        return [bundle.load_object() for bundle in bundles]
+    """Import the code in a run's own process, such that its child processes can import it too."""
+    (importer := create_importer(bundles)).install()
+    sys.path[:0] = [*map(str, list_roots(importer.modules)), directory := tempfile.mkdtemp()]
+    for name, module in importer.modules.items():
+        if not module.path.exists():  # on a cluster without the user's files
+            path = Path(directory, *name.split("."), *["__init__"] * module.is_package)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.with_suffix(".py").write_text(module.source, "utf-8")
+    loaded = [bundle.load_object() for bundle in bundles]
+    for value in (each for bundle, each in zip(bundles, loaded, strict=True) if bundle.pickled):
+        # A notebook's or script's objects cannot be imported, but a forked child inherits them.
+        names = getattr(value, "__globals__", {})
+        vars(sys.modules["__main__"]).update({k: names[k] for k in names if k[:2] != "__"})
+        if "fork" in multiprocessing.get_all_start_methods():
+            multiprocessing.set_start_method("fork", force=True)
+    return loaded
 
 
 @contextmanager
@@ -108,6 +154,8 @@ def import_temporarily(bundles: Sequence[Bundle]) -> Iterator[None]:
     """Install the importer of `bundles` in this process, and restore sys.modules on exit."""
     with _import_lock:
         replaced = (importer := create_importer(bundles)).install()
+        search_path, earlier_names = sys.path.copy(), set(sys.modules)
+        sys.path[:0] = [str(root) for root in list_roots(importer.modules)]
         try:
             yield
         except InputError:
@@ -124,6 +172,9 @@ def import_temporarily(bundles: Sequence[Bundle]) -> Iterator[None]:
             raise InputError(f"{location}{type(error).__name__}: {error}.{hint}") from error
         finally:
             sys.meta_path.remove(importer)
-            for name in importer.modules:
-                sys.modules.pop(name, None)
+            sys.path[:] = search_path
+            for name in sys.modules.keys() - earlier_names:
+                file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
+                if name in importer.modules or (file and not is_installed(Path(file))):
+                    del sys.modules[name]
             sys.modules.update(replaced)

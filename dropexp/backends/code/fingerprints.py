@@ -1,16 +1,18 @@
 """The identity of a function or class that has no source file, as in a notebook."""
 
+import dis
 import hashlib
 import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, CodeType, FunctionType, LazyImportType, MethodType, ModuleType
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
+from dropexp.backends.code.digests import compute_syntax_digest
 from dropexp.backends.code.sources import Modules, collect_modules, is_installed
 
 # Class attributes that depend on the position in a file or on earlier introspection.
@@ -44,21 +46,29 @@ class Fingerprinter:
     """Hashes bytecode and every value that it refers to, and collects the local modules."""
 
     def __init__(self) -> None:
-        self.visited: dict[int, Any] = {}  # holds the objects, so that their ids stay unique
+        self.visited: dict[int, tuple[int, Any]] = {}  # with the objects, so that ids stay unique
+        self.library_names: set[str] = set()  # of the installed modules that it refers to
         self.modules: Modules = {}
 
     def compute_digest(self, value: Any) -> str:
-        parts = [*self.describe_value(value), *sorted(m.source for m in self.modules.values())]
+        parts = [
+            *self.describe_value(value),
+            *sorted(compute_syntax_digest(m.source) for m in self.modules.values()),
+        ]
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
     def describe_value(self, value: Any) -> Iterator[str]:
         if value is None or isinstance(value, bool | int | float | complex | str | bytes):
             yield repr(value)
         elif isinstance(value, tuple | frozenset) or id(value) not in self.visited:
-            self.visited[id(value)] = value
-            yield type(value).__name__
-            for part in self.get_parts(value):
+            if not isinstance(value, tuple | frozenset):
+                self.visited[id(value)] = len(self.visited), value
+            parts = self.get_parts(value)
+            yield f"{type(value).__name__} of {len(parts)}"
+            for part in parts:
                 yield from self.describe_value(part)
+        else:
+            yield f"object {self.visited[id(value)][0]}"
 
     def get_parts(self, value: Any) -> list[Any]:
         if isinstance(value, ModuleType | FunctionType | type):
@@ -67,15 +77,19 @@ class Fingerprinter:
             if path and path.suffix == ".py" and not is_installed(path):
                 self.modules |= collect_modules(path, name=module_name)
             if path or isinstance(value, ModuleType) or module_name in sys.builtin_module_names:
+                self.library_names.add(module_name)
                 return [module_name, value.__name__]
         match value:
             case FunctionType():
                 names = sorted(list_names(value.__code__) & value.__globals__.keys())
-                referenced = {name: value.__globals__[name] for name in names}
+                referenced = {name: resolve_lazy_import(value.__globals__[name]) for name in names}
+                value.__globals__.update(referenced)  # an unresolved import cannot be pickled
                 defaults = value.__defaults__, value.__kwdefaults__
                 return [value.__code__, *defaults, value.__closure__, referenced]
             case CodeType():
-                return [value.co_code, value.co_names, value.co_consts]
+                # Instructions refer to constants by value, so a docstring is not among them.
+                instructions = [(each.opname, each.argval) for each in dis.get_instructions(value)]
+                return [tuple(instructions), value.co_varnames, value.co_exceptiontable]
             case type():
                 attributes = {k: v for k, v in vars(value).items() if k not in IGNORED_ATTRIBUTES}
                 return [value.__bases__, attributes]
@@ -104,6 +118,10 @@ class Fingerprinter:
         if hasattr(value, "__array__") and (array := np.asarray(value)).dtype != object:
             return [str(array.dtype), array.shape, hashlib.sha256(array.tobytes()).digest()]
         return [hashlib.sha256(cloudpickle.dumps(value)).digest()]
+
+
+def resolve_lazy_import(value: Any) -> Any:
+    return value.resolve() if isinstance(value, LazyImportType) else value
 
 
 def list_names(code: CodeType) -> set[str]:

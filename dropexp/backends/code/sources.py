@@ -1,7 +1,7 @@
 """The source files of user code, found without executing it."""
 
 import ast
-import hashlib
+import os
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +10,14 @@ from importlib.util import decode_source, resolve_name
 from pathlib import Path
 from typing import NamedTuple
 
+from dropexp.backends.code.digests import compute_digest
 from dropexp.core.errors import InputError
+
+INSTALLED_DIRECTORIES = (
+    f"{Path(__file__).resolve().parents[2]}{os.sep}",
+    sysconfig.get_path("stdlib") + os.sep,
+    os.path.realpath(sysconfig.get_path("stdlib")) + os.sep,
+)
 
 
 class Module(NamedTuple):
@@ -28,8 +35,7 @@ Modules = dict[str, Module]  # by name; the entry module is first
 def is_installed(path: Path) -> bool:
     """Return whether `path` belongs to Python or to an installed library."""
     is_in_library = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    is_in_dropexp = path.is_relative_to(Path(__file__).resolve().parents[2])
-    return is_in_library or is_in_dropexp or path.is_relative_to(sysconfig.get_path("stdlib"))
+    return is_in_library or str(path).startswith(INSTALLED_DIRECTORIES)
 
 
 def find_module(name: str, roots: Iterable[Path]) -> Path | None:
@@ -46,8 +52,8 @@ def split_reference(reference: str) -> tuple[str, str]:
     return (module, attribute) if module and attribute.isidentifier() else (reference, "")
 
 
-def list_code_files(trainer: str | None, plugins: Iterable[str]) -> list[str]:
-    names = (split_reference(each)[0] for each in (trainer or "", *plugins))
+def list_code_files(references: Iterable[str]) -> list[str]:
+    names = (split_reference(each)[0] for each in references)
     return [name for name in names if name.endswith(".py")]
 
 
@@ -55,7 +61,7 @@ def compute_file_digests(references: Iterable[str], directory: Path) -> list[str
     """Return a digest for each reference that names a file, without executing anything."""
     names = (split_reference(each)[0] for each in references if not each.startswith("<"))
     collected = (collect_modules(locate_entry(name, directory), [directory]) for name in names)
-    return [compute_source_digest(m.source for m in modules.values()) for modules in collected]
+    return [compute_digest(sorted(m.source for m in modules.values())) for modules in collected]
 
 
 def locate_entry(reference: str, directory: Path) -> Path:
@@ -100,10 +106,8 @@ def collect_modules(path: Path, directories: Sequence[Path] = (), name: str = ""
     root = next(parent for parent in path.parents if not (parent / "__init__.py").exists())
     if root != path.parent:
         name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
-    elif is_installed(path):
-        name = path.stem
-    # A private name, because two studies in one process may each have a train.py.
-    name = name or f"dropexp_user_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+    # Its own name, by which child processes import it. A dot would mean a package.
+    name = name or path.stem.replace(".", "_")
     candidates = [root, *directories, *map(Path, sys.path)]
     roots = [each for each in map(Path.resolve, candidates) if not is_installed(each)]
     modules, pending = {name: read_module(path)}, [name]
@@ -121,11 +125,6 @@ def collect_modules(path: Path, directories: Sequence[Path] = (), name: str = ""
             depth = modules[child].path.name == "__init__.py"
             modules[parent], child = Module(modules[child].path.parents[depth], ""), parent
     return modules
-
-
-def compute_source_digest(sources: Iterable[str]) -> str:
-    """Return a hash that depends on neither file names nor paths."""
-    return hashlib.sha256(repr(sorted(sources)).encode()).hexdigest()[:16]
 
 
 def remove_other_classes(source: str, name: str) -> str:

@@ -1,7 +1,10 @@
 """The arrays that are kept of a trained network: its weights, and probes for plots."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +14,9 @@ from dropexp.data.encoder import Encoder
 from dropexp.data.splits import DataSplits
 from dropexp.mlp.nn.layers import Parameter
 from dropexp.mlp.nn.network import Network
+from dropexp.mlp.regularizers import REGULARIZERS
 from dropexp.mlp.regularizers.base import Regularizer
+from dropexp.mlp.training.checkpoints import decode_state, encode_state
 from dropexp.mlp.training.model import Model, create_blocks, draw_initial_weights
 from dropexp.mlp.training.trainer import Trainer
 
@@ -47,18 +52,35 @@ def get_named_arrays(network: Network) -> dict[str, Array]:
     return arrays
 
 
+def list_plugin_attributes(model: Model) -> list[dict[str, Any]]:
+    return [vars(each) for each in model.regularizers if type(each) not in REGULARIZERS]
+
+
 def export_weights(trainer: Trainer) -> dict[str, Array]:
-    model, splits = trainer.model, trainer.splits
+    model, splits, plugin_arrays = trainer.model, trainer.splits, list[Array]()
     attributes = [
         {name: value for name, value in vars(each).items() if type(value) in (bool, int, float)}
         for each in model.get_stateful_objects()
     ]
-    state = json.dumps({"attributes": attributes, "val_start": splits.train_size})
-    return (
-        get_named_arrays(model.network)
-        | splits.encoder.to_arrays()
-        | {"model_state": np.array(state)}
-    )
+    plugins = list_plugin_attributes(model)
+    encoded = encode_state(plugins, plugin_arrays, is_strict=False)
+    state = {"attributes": attributes, "val_start": splits.train_size, "plugins": encoded}
+    arrays = get_named_arrays(model.network) | splits.encoder.to_arrays()
+    arrays |= {f"plugin{index}": array for index, array in enumerate(plugin_arrays)}
+    arrays["model_state"] = np.array(json.dumps(state))
+    if plugins and not predicts_as_evaluated(trainer, arrays):
+        arrays["is_incomplete"] = np.array(True)
+    return arrays
+
+
+def predicts_as_evaluated(trainer: Trainer, arrays: Mapping[str, Array]) -> bool:
+    """Return whether `arrays` hold all of the plug-ins' state that affects predictions."""
+    rows, expected = trainer.splits.slices["val"], trainer.predict_split("val").log_probabilities
+    with suppress(Exception):  # a plug-in may fail without its state
+        saved = SavedModel(trainer.spec, arrays, [type(r) for r in trainer.model.regularizers])
+        actual = saved.model.predict(trainer.splits.x[rows], rows.start)
+        return np.allclose(np.exp(actual), np.exp(expected), atol=1e-3)
+    return False
 
 
 class SavedModel:
@@ -79,6 +101,12 @@ class SavedModel:
             array[:] = arrays[name]
         state = json.loads(arrays["model_state"].item())
         self.model.restore_attributes(state["attributes"])  # such as a scheduled keep ratio
+        if "plugins" in state:
+            plugins = list_plugin_attributes(self.model)
+            saved = [arrays[name] for name in arrays if re.fullmatch(r"plugin\d+", name)]
+            decoded = decode_state(state["plugins"], saved, plugins, is_strict=False)
+            for attributes, values in zip(plugins, decoded, strict=True):
+                attributes.update(values)
         self.val_start = state["val_start"]
 
     @np.errstate(all="ignore")

@@ -28,25 +28,33 @@ class UnsupportedStateError(TypeError):
     """An attribute cannot be saved. The run then has no checkpoint, and restarts if killed."""
 
 
-def encode_state(value: Any, arrays: list[Array]) -> list[Any]:
-    """Return `value` as JSON data, with indices into `arrays` for the arrays that it contains."""
+def encode_state(value: Any, arrays: list[Array], is_strict: bool = True) -> list[Any]:
+    """Return `value` as JSON data, with indices into `arrays` for the arrays that it contains.
+
+    Unless `is_strict`, what cannot be saved is left to be built again.
+    """
     if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
         arrays.append(np.asarray(value))
         return ["array" if isinstance(value, np.ndarray) else "scalar", len(arrays) - 1]
     if value is None or type(value) in (bool, int, float, str):
         return ["value", value]
     if type(value) in CONTAINER_TYPES.values():
-        return [type(value).__name__, [encode_state(item, arrays) for item in value]]
+        return [type(value).__name__, [encode_state(item, arrays, is_strict) for item in value]]
     if type(value) is dict and all(type(key) in (str, int) for key in value):
-        return ["dict", [[key, encode_state(item, arrays)] for key, item in value.items()]]
+        return [
+            "dict",
+            [[key, encode_state(item, arrays, is_strict)] for key, item in value.items()],
+        ]
     if isinstance(value, np.random.Generator):
         return ["generator", encode_state(value.bit_generator.state, arrays)]
-    if isinstance(value, REFERENCE_TYPES) or callable(value):
+    if isinstance(value, REFERENCE_TYPES) or not is_strict:
         return ["reference", None]
     raise UnsupportedStateError(type(value).__name__)
 
 
-def decode_state(encoded: list[Any], arrays: Sequence[Array], current: Any) -> Any:
+def decode_state(
+    encoded: list[Any], arrays: Sequence[Array], current: Any, is_strict: bool = True
+) -> Any:
     """Return the saved value. Arrays of `current` are filled in place, as they may be views."""
     kind, content = encoded
     if kind == "value":
@@ -62,14 +70,16 @@ def decode_state(encoded: list[Any], arrays: Sequence[Array], current: Any) -> A
         return current
     if kind == "dict":
         items = current or {}
-        return {key: decode_state(item, arrays, items.get(key)) for key, item in content}
+        return {key: decode_state(item, arrays, items.get(key), is_strict) for key, item in content}
     if kind in CONTAINER_TYPES:
         items = dict(enumerate(current or ()))
-        decoded = (decode_state(item, arrays, items.get(i)) for i, item in enumerate(content))
+        decoded = (
+            decode_state(item, arrays, items.get(i), is_strict) for i, item in enumerate(content)
+        )
         return CONTAINER_TYPES[kind](decoded)
-    if current is None:
+    if current is None and is_strict:
         raise UnsupportedStateError(f"a {kind} that was assigned during training")
-    if kind == "generator":
+    if kind == "generator" and current:
         current.bit_generator.state = decode_state(content, arrays, None)
     return current
 

@@ -131,7 +131,7 @@ class Canvas:
         groups = defaultdict(list)
         for condition in self.conditions:
             groups[
-                format_value(condition.candidate.values["dataset"])
+                format_value(condition.candidate.values.get("dataset"))
                 if "dataset" in self.summary.plan.swept
                 else ""
             ].append(condition)

@@ -19,7 +19,9 @@ MAX_TICKS = 20
 
 
 def get_value(condition: ConditionSummary, key: str) -> Any:
-    return (condition.method if key == "method" else None) or condition.candidate.values[key]
+    return (condition.method if key == "method" else None) or condition.candidate.values.get(
+        key, ""
+    )
 
 
 def draw_heatmap(canvas: Canvas) -> Plot:

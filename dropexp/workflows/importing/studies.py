@@ -18,11 +18,11 @@ from dropexp.core.console import logger
 from dropexp.core.errors import InputError
 from dropexp.core.records import EpochMetrics, RunResult
 from dropexp.core.settings import Role, Settings
-from dropexp.core.text import format_count, format_list
+from dropexp.core.text import format_count, format_list, remove_directories
 from dropexp.core.version import VERSION
 from dropexp.data.readers.tables import TableSource
 from dropexp.report.records import render_csv_tables
-from dropexp.runner.provenance import get_timestamp, remove_directories
+from dropexp.runner.provenance import get_timestamp
 from dropexp.runner.scheduling import create_writer
 from dropexp.store.origin import Origin
 from dropexp.store.studies import StudyStore

@@ -11,15 +11,15 @@ import pandas as pd
 
 from dropexp.analysis.conditions import ConditionSummary
 from dropexp.analysis.recommendation import recommend_condition
-from dropexp.analysis.summary import Summary, summarize_runs
+from dropexp.analysis.summary import Summary
 from dropexp.backends.code.bundles import import_temporarily
+from dropexp.backends.code.sources import list_code_files
 from dropexp.core.console import logger
 from dropexp.core.errors import InputError
 from dropexp.core.records import RunSpec
 from dropexp.core.text import format_count, format_list, format_path, sanitize_text
 from dropexp.mlp.backend import MlpBackend
 from dropexp.mlp.training.artifacts import SavedModel
-from dropexp.report.records import render_csv_tables
 from dropexp.runner.jobs import RequiredRun, RunOptions, create_job
 from dropexp.store.restoration import locate_inputs
 from dropexp.store.runs import Run
@@ -29,7 +29,9 @@ from dropexp.study.document import load_document
 from dropexp.study.plan import Candidate, Plan
 from dropexp.workflows.backend_selection import create_backend
 from dropexp.workflows.prediction.inputs import Batch, iterate_batches
-from dropexp.workflows.run import execute_jobs, prepare_stored_study
+from dropexp.workflows.preparation import prepare_stored_study
+from dropexp.workflows.run import execute_jobs
+from dropexp.workflows.staleness import has_code_changed
 
 
 def select_ensemble(summary: Summary, seed: int | None) -> tuple[ConditionSummary, list[Run]]:
@@ -40,11 +42,16 @@ def select_ensemble(summary: Summary, seed: int | None) -> tuple[ConditionSummar
             f"{plan.name} has no model to predict with, as your own function trained it or it "
             "holds imported runs. Save the model in the code that trains it."
         )
-    if len({c.candidate.settings.dataset for c in summary.conditions}) > 1:
+    if len({c.candidate.data_digest for c in summary.conditions} - {""}) > 1:
         raise InputError(
             f"{plan.name} has several data sets. Choose one with --where dataset=NAME."
         )
     condition = recommend_condition(summary)
+    if not plan.has_model(condition.candidate):
+        raise InputError(
+            f"{condition.label} is trained by your own code, so dropexp has no model of it. Choose "
+            "the built-in network with --where method=NAME."
+        )
     if not (runs := [run for run in condition.done.values() if seed in (None, run.seed)]):
         hint = (
             f"Its seeds are {format_list(list(map(str, condition.done)))}."
@@ -61,9 +68,10 @@ def train_weights(
     candidates: Mapping[int, Candidate],
     runs: Sequence[Run],
     plugins: Sequence[Any],
+    jobs: int | None,
 ) -> None:
-    """Train `runs` again, and keep their weights."""
-    options = RunOptions(save_weights=True)
+    """Train `runs` again, and keep their weights beside them. No recorded result changes."""
+    options = RunOptions(jobs, save_weights=True)
     try:
         prepared = prepare_stored_study(store, plugins=plugins)
     except InputError as error:
@@ -72,18 +80,19 @@ def train_weights(
             f"{store.path.name} has no saved weights, and `{command}` cannot train them yet. "
             f"{error}"
         ) from None
-    if not all(candidates[run.seed].id in prepared.plan.candidates for run in runs):
+    plan = prepared.plan
+    if not all(
+        candidates[r.seed].id in plan.candidates and plan.inputs.accepts(r.inputs) for r in runs
+    ):
         raise InputError(
             f"{store.path.name} has no saved weights, and its code or dropexp has changed since it "
             "ran. Run its config again with --save-weights."
         )
     required = [RequiredRun(prepared.plan.candidates[candidates[r.seed].id], r) for r in runs]
     with store.hold_lock(), closing(prepared.open_pool(options)) as pool:
-        plan = store.read_plan()
         failed = execute_jobs(
-            prepared, pool, [create_job(prepared.plan, each, options) for each in required]
+            prepared, store, pool, [create_job(prepared.plan, each, options) for each in required]
         )
-        store.write_tables(render_csv_tables(summarize_runs(plan, store.create_reader(plan))))
     if failed:
         raise InputError(
             f"Training the weights of {failed[0].label} failed. See the message above."
@@ -97,10 +106,10 @@ def load_backend(
     values = ((k, v) for c in candidates for k, v in c.user_settings.items() if k not in c.inactive)
     if all(plan.is_default(name, value) for name, value in values):
         return MlpBackend()
-    files = {name for name in plan.get_input_names() if name.endswith(".py")}
+    files = set(list_code_files(plan.config["plugins"]))
     config, directory = locate_inputs(store, plan, {"plugins": plan.config["plugins"]}, files)
     document = replace(load_document(config), directory=directory).add_code(plugins=plugins)
-    if document.compute_code_digests() != plan.code_digests:
+    if has_code_changed(store, plan, document):
         raise InputError(f"The plug-ins of {plan.name} have changed since it ran. Run it again.")
     return cast(
         MlpBackend, create_backend(None, config["plugins"], directory, document.code_objects)
@@ -108,7 +117,12 @@ def load_backend(
 
 
 def iterate_predictions(
-    store: StudyStore, summary: Summary, data: Any, seed: int | None, plugins: Sequence[Any]
+    store: StudyStore,
+    summary: Summary,
+    data: Any,
+    seed: int | None,
+    plugins: Sequence[Any],
+    jobs: int | None,
 ) -> Iterator[pd.DataFrame]:
     """Return the predictions for `data` in batches, so that memory does not grow with its size."""
     plan, (condition, runs) = summary.plan, select_ensemble(summary, seed)
@@ -116,7 +130,7 @@ def iterate_predictions(
         raise InputError(f"There is no file {data}. Check the path.")
     weights = {run.seed: run.read_model() for run in runs}
     if without_weights := [run for run in runs if not weights[run.seed]]:
-        train_weights(store, condition.winners, without_weights, plugins)
+        train_weights(store, condition.winners, without_weights, plugins, jobs)
     backend = load_backend(store, plan, [condition.winners[run.seed] for run in runs], plugins)
     logger.info(
         f"Predicting with {condition.label}, averaged over {format_count(len(runs), 'seed')}."
@@ -128,6 +142,12 @@ def iterate_predictions(
             settings = backend.schema.defaults.settings | winner.settings
             spec = RunSpec(settings, winner.user_settings, run.seed, plan.metric)
             arrays = weights.pop(run.seed) or run.read_model() or {}
+            if not arrays or "is_incomplete" in arrays:
+                raise InputError(
+                    f"Seed {run.seed} of {condition.label} cannot predict as it was evaluated: it "
+                    "diverged when trained again, or a plug-in has state that weights.npz cannot "
+                    "hold. Keep that state in attributes of numbers, arrays, lists and dicts."
+                )
             models.append(SavedModel(spec, arrays, backend.get_active_regularizers(spec)))
     return iterate_ensemble(models, iterate_batches(data, models[0].encoder, settings))
 

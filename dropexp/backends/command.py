@@ -1,0 +1,199 @@
+"""The backend for a program in any language, which runs once for each run."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import deque
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from dropexp.backends.arguments import (
+    fill_placeholders,
+    iterate_named_files,
+    list_placeholders,
+    list_related_sources,
+    split_command,
+)
+from dropexp.backends.base import PROCESS_BYTES, Monitor, Resources
+from dropexp.backends.code.bundles import Bundle
+from dropexp.backends.code.digests import CodeVersion, compute_digest
+from dropexp.backends.logs.histories import build_logged_result, merge_rows, normalize_history
+from dropexp.backends.logs.printed import PrintedLog
+from dropexp.backends.logs.trees import read_run_rows
+from dropexp.backends.user_settings import (
+    check_setting_name,
+    declare_argument,
+    find_integer_settings,
+)
+from dropexp.core.errors import InputError, SettingConflictError
+from dropexp.core.pruning import should_prune
+from dropexp.core.records import Capabilities, EpochMetrics, RunResult, RunSpec
+from dropexp.core.settings import Hyperparameters, Schema
+from dropexp.data.dataset import DataInfo
+from dropexp.data.splits import DataSplits
+
+POLL_SECONDS, SHOWN_LINE_COUNT = 0.1, 10
+SUPPLIED_NAMES = ("seed", "output_directory")
+
+
+class CommandBackend:
+    capabilities = Capabilities(can_train=True)
+    exposes_validation, uses_library_threads = False, True
+    bundles: Sequence[Bundle] = ()
+
+    def __init__(
+        self, name: str, command: Any, log_pattern: Any, directory: Path, has_declared_inputs: bool
+    ) -> None:
+        """`name` is that of its method. It runs in `directory`."""
+        self.arguments, self.log_pattern = split_command(command), log_pattern
+        self.directory, self.has_declared_inputs = directory.resolve(), has_declared_inputs
+        self.related_sources: dict[Path, list[Path]] = {}
+        names = list_placeholders(self.arguments)
+        if "seed" not in names:
+            raise InputError("the command has no {seed}, so its runs would not differ. Add it")
+        if log_pattern is not None:
+            check_log_pattern(log_pattern)
+        names = [name for name in names if name not in SUPPLIED_NAMES]
+        for each in names:
+            check_setting_name(each, "the command")
+        self.schema = Schema({}, dict.fromkeys(names, declare_argument()))
+        digest, self.name = compute_digest([self.arguments, log_pattern]), f"command {name}".strip()
+        self.code_versions = {self.name: CodeVersion(digest, digest)}
+
+    def selects_on_validation(self, params: Hyperparameters) -> bool:
+        return False
+
+    def find_late_settings(self, params: Hyperparameters) -> dict[str, bool]:
+        return find_integer_settings(params)
+
+    def resolve_settings(self, params: Hyperparameters, data: DataInfo | None) -> Hyperparameters:
+        for name, value in params.user_settings.items():
+            if value is None:
+                remedy = f"Set it, or write {{{{{name}}}}} for the literal text"
+                raise SettingConflictError("command", f"{{{name}}} has no value. {remedy}.")
+        self.list_input_files(params)  # now, as files that runs create later are outputs
+        return params
+
+    def get_identity(self, params: Hyperparameters, digests: Mapping[str, str]) -> dict[str, Any]:
+        return {"command": digests[self.name]}
+
+    def build_arguments(
+        self, params: Hyperparameters, seed: int = 0, output: str = ""
+    ) -> list[str]:
+        supplied = {"seed": seed, "output_directory": output}
+        return fill_placeholders(self.arguments, params.user_settings | supplied)
+
+    def list_input_files(self, params: Hyperparameters) -> list[Path]:
+        named = list(iterate_named_files(self.build_arguments(params, output="\0"), self.directory))
+        if self.has_declared_inputs:
+            return named
+        for path in set(named) - self.related_sources.keys():
+            self.related_sources[path] = list_related_sources(path)
+        return [*named, *(each for path in named for each in self.related_sources[path])]
+
+    def estimate_resources(self, params: Hyperparameters, data: DataInfo | None) -> Resources:
+        return Resources(PROCESS_BYTES, cost=1)
+
+    def train_run(self, spec: RunSpec, splits: DataSplits | None, monitor: Monitor) -> RunResult:
+        """The runner ends the program and its children when this returns."""
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as directory:
+            run = CommandRun(self, spec, Path(directory, "output"))
+            epoch_count = spec.user_settings.get("epochs")
+            while run.wait_for_poll():
+                history = run.read_history()[:-1]  # the last epoch may still grow
+                with suppress(InputError):  # the scale of a few epochs may be ambiguous
+                    history, _ = normalize_history(history)
+                    if should_prune(spec.pruners, history):
+                        return RunResult(history, is_pruned=True)
+                fraction = (
+                    history[-1]["epoch"] / epoch_count
+                    if history and type(epoch_count) is int and epoch_count
+                    else 0
+                )
+                monitor.report_progress(min(fraction, 1), history)
+            return run.build_result()
+
+
+def check_log_pattern(pattern: Any) -> None:
+    try:
+        names = re.compile(pattern).groupindex.keys() - {"epoch"}
+    except (re.PatternError, TypeError) as error:
+        raise InputError(f"log_pattern is not a regular expression ({error}). Correct it") from None
+    if not names:
+        raise InputError(r"log_pattern captures no metric. Name a group, as in (?P<val_acc>[\d.]+)")
+
+
+class CommandRun:
+    """A running program. Its output goes to a file, as a live child could hold a pipe open."""
+
+    def __init__(self, backend: CommandBackend, spec: RunSpec, output_path: Path) -> None:
+        self.spec, self.output_directory = spec, Path(spec.output_directory)
+        self.printed = PrintedLog(spec.metric, backend.log_pattern)
+        self.last_lines: deque[str] = deque(maxlen=SHOWN_LINE_COUNT)
+        self.output_path, self.offset, self.read_seconds = output_path, 0, 0.0
+        shutil.rmtree(self.output_directory, ignore_errors=True)  # of an earlier attempt
+        self.output_directory.mkdir(parents=True)
+        arguments = backend.build_arguments(spec, spec.seed, spec.output_directory)
+        environment = os.environ | {"PYTHONUNBUFFERED": "1"}
+        try:
+            with output_path.open("ab") as file:
+                self.process = subprocess.Popen(
+                    arguments, cwd=backend.directory, stdout=file, stderr=file, env=environment
+                )
+        except OSError as error:
+            raise InputError(
+                f"{shlex.quote(arguments[0])} cannot be started: {error.strerror}"
+            ) from None
+
+    def wait_for_poll(self) -> bool:
+        """Return whether it still runs. Reading long logs takes at most a tenth of the time."""
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(max(POLL_SECONDS, 10 * self.read_seconds))
+        return self.process.returncode is None
+
+    def read_output(self) -> None:
+        with self.output_path.open("rb") as file:
+            file.seek(self.offset)
+            content = file.read()
+        if self.process.returncode is None:  # the last line may be incomplete
+            content = content[: max(content.rfind(b"\n"), content.rfind(b"\r")) + 1]
+        self.offset += len(content)
+        sys.stdout.buffer.write(content)
+        sys.stdout.flush()
+        for line in filter(str.strip, content.decode(errors="replace").splitlines()):
+            self.last_lines.append(line[:200])
+            self.printed.add_line(line)
+
+    def read_history(self) -> list[EpochMetrics]:
+        start_time = time.monotonic()
+        self.read_output()
+        logged = [] if self.printed.pattern else merge_rows(read_run_rows(self.output_directory))
+        history = logged or merge_rows(self.printed.rows)
+        self.read_seconds = time.monotonic() - start_time
+        return history
+
+    def build_result(self) -> RunResult:
+        history, percent_columns = normalize_history(self.read_history())
+        if not self.process.returncode and history:
+            result = build_logged_result(history, self.spec.metric)
+            return replace(result, percent_columns=percent_columns)
+        cause = (
+            f"the command exited with status {self.process.returncode}"
+            if self.process.returncode
+            else (
+                "the command logged no metric. Print lines such as `epoch=1 val_acc=0.9`, write "
+                "logs under {output_directory}, or set log_pattern"
+            )
+        )
+        lines = "".join(f"\n  {line}" for line in self.last_lines)
+        raise InputError(
+            f"{cause}. Its last lines:{lines}\n" if lines else f"{cause}. It printed nothing"
+        )

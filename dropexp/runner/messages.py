@@ -1,0 +1,66 @@
+"""The requests that workers receive, and the events that they send."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dropexp.backends.code.auditing import InputFile
+from dropexp.core.records import EpochMetrics, RunResult, RunSpec
+
+
+@dataclass(frozen=True)
+class PackedBackend:
+    """A backend as workers receive it. Unpickling it executes the user's modules."""
+
+    pickled: bytes
+    has_user_code: bool
+    libraries: Sequence[str] = ()  # that the user's code imports
+    can_preload: bool = True  # False if that code may configure libraries before importing them
+    declared_paths: Sequence[Path] = ()  # of `inputs`
+    ignored_paths: Sequence[Path] = ()  # the study file, and the code that its ids cover
+
+
+@dataclass(frozen=True)
+class JobRequest:
+    index: int
+    backend_key: str
+    spec: RunSpec
+    data_digest: str
+    checkpoint: bytes | None
+    checkpoint_interval: float  # seconds
+    uses_code: bool = False  # False for a condition without any of the study's plug-ins
+    thread_count: int = 1
+
+
+@dataclass(frozen=True)
+class JobEvent:
+    index: int
+    output: str = field(default="", kw_only=True)  # printed since the previous event
+
+
+@dataclass(frozen=True)
+class ProgressEvent(JobEvent):
+    fraction: float | None  # None if it only has output
+    new_rows: Sequence[EpochMetrics]
+    checkpoint: bytes | None
+
+
+@dataclass(frozen=True)
+class ResultEvent(JobEvent):
+    result: RunResult
+    software: dict[str, str]
+    stream_checksum: int
+    inputs: dict[Path, InputFile] = field(default_factory=dict)
+    module_names: Sequence[str] = ()  # that the run imported
+
+
+@dataclass(frozen=True)
+class FailureEvent(JobEvent):
+    reason: str
+    traceback: str = ""  # empty if the worker was lost; only then can a retry help
+
+
+Event = ProgressEvent | ResultEvent | FailureEvent
+
+
+SendEvent = Callable[[Event], None]

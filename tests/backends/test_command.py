@@ -1,0 +1,216 @@
+"""Studies of a program that dropexp starts once for each run."""
+
+import json
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from helpers import REPOSITORY, list_run_directories, run_cli, write_study
+from hypothesis import given
+from hypothesis import strategies as st
+
+import dropexp
+from dropexp.backends.arguments import fill_placeholders, split_command
+from dropexp.backends.logs.histories import merge_rows, normalize_history
+from dropexp.backends.logs.printed import PrintedLog
+
+PYTHON = f"{shlex.quote(sys.executable)} -S"
+SCRIPT = """
+import sys
+rate, seed = float(sys.argv[1]), int(sys.argv[2])
+for epoch in range(1, 9):
+    print(f"epoch={epoch} val_acc={0.5 + rate * epoch / 80 + seed * rate / 1000}")
+"""
+
+
+def write_command(script=SCRIPT, arguments="{rate} {seed}", **changes):
+    Path("train.py").write_text(script)
+    study = {"command": f"{PYTHON} train.py {arguments}", "seeds": 2, "sweep": {"rate": [0, 1]}}
+    Path("study.yaml").write_text(yaml.safe_dump(study | changes))
+    return "study.yaml"
+
+
+def run_command(*options, status=0):
+    return run_cli("run", "study.yaml", *options, status=status).stderr
+
+
+def get_accuracies():
+    return dropexp.load("study").summary["val_acc"].tolist()
+
+
+def test_printed_metrics_give_verdict_plot_and_check():
+    write_command(seeds=3, expect=[{"metric": "val_acc", "at_least": 0.4}])
+    run_command()
+    assert get_accuracies() == pytest.approx([0.5, 0.601])
+    assert dropexp.load("study").summary["verdict"].tolist() == ["baseline", "better"]
+    assert "epoch=8" in (list_run_directories()[0] / "output.log").read_text()
+    run_cli("plot", "--kind", "curves", "--out", "curves.svg")
+    run_cli("check", "study.yaml")
+
+
+def test_log_file_in_output_directory_wins_over_printed_lines():
+    script = """
+import sys
+open(sys.argv[3] + "/log.csv", "w").write("epoch,val_acc\\n1,0.25\\n2,0.75\\n")
+print("epoch=1 val_acc=0.1")
+"""
+    write_command(script, "{rate} {seed} {output_directory}")
+    run_command()
+    assert get_accuracies() == [0.75, 0.75]
+    assert "nothing to train" in run_command()
+
+
+def test_program_without_metrics_names_log_pattern_which_then_works():
+    script = "print('Round 1 gave a score of 0.75')"
+    write_command(script, seeds=12)
+    errors = run_command("--jobs", 1, status=1)
+    assert "log_pattern" in errors
+    assert "a score of 0.75" in errors
+    assert "first 3 runs failed alike" in errors
+    write_command(script, log_pattern=r"Round (?P<epoch>\d+).*of (?P<val_acc>[\d.]+)")
+    run_command()
+    assert get_accuracies() == [0.75, 0.75]
+
+
+def test_nonzero_exit_status_fails_run_despite_its_metrics():
+    write_command(SCRIPT + "sys.exit(3 if rate else 0)")
+    assert "exited with status 3" in run_command(status=1)
+    assert dropexp.load("study").summary["n"].tolist() == [2, 0]
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("Epoch 3/10 - loss: 0.5 - val_accuracy: 0.75", {"loss": 0.5, "val_acc": 0.75}),
+        ("{'epoch': 3, 'val_loss': 1e-3}", {"val_loss": 0.001}),
+        ("\x1b[1mEpoch [3] Val Acc: 75.0% lr=0.1\x1b[0m", {"val_acc": 0.75}),
+    ],
+)
+def test_printed_line_is_parsed(line, expected):
+    log = PrintedLog("acc", None)
+    log.add_line(line)
+    assert normalize_history(merge_rows(log.rows))[0] == [{"epoch": 3} | expected]
+
+
+@given(st.text())
+def test_value_stays_one_argument(value):
+    arguments = split_command("run --name={name} '{{name}} x' {name}")
+    expected = ["run", f"--name={value}", "{name} x", value]
+    assert fill_placeholders(arguments, {"name": value}) == expected
+
+
+def test_value_never_reaches_shell():
+    values = ["a b", "$(touch marker); 'c'"]
+    script = "import sys; print('val_acc=', len(sys.argv[1]) / 100)"
+    write_command(script, sweep={"rate": values}, seeds=1)
+    run_command()
+    assert get_accuracies() == pytest.approx([len(value) / 100 for value in values])
+    assert not Path("marker").exists()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"arguments": "{rate}"}, "no {seed}"),
+        ({"arguments": "{seed}"}, "rate"),
+        ({"arguments": "{rate} {seed} {width}"}, "{width} has no value"),
+        ({"arguments": "{rate} {seed} | tee log"}, "without a shell"),
+        ({"arguments": "{rate} {seed} 'open"}, "Close its quotes"),
+        ({"command": "sh -c 'train {rate} {seed}'"}, "would be executed"),
+        ({"log_pattern": "("}, "not a regular expression"),
+        ({"log_pattern": r"\d+"}, "captures no metric"),
+        ({"inputs": ["absent/*.py"]}, "no file matches"),
+    ],
+)
+def test_invalid_command_is_rejected(changes, message):
+    write_command(**changes)
+    assert message in " ".join(run_command(status=2).split())
+
+
+def test_dry_run_prints_commands():
+    write_command()
+    assert "train.py 1 0" in run_cli("run", "study.yaml", "--dry-run").output
+    assert not list_run_directories()
+
+
+def test_identity_covers_neighbouring_sources_but_not_study_or_outputs():
+    write_command(SCRIPT + "open('last.json', 'w').write(str(seed))", seeds=1)
+    Path("params.json").write_text("1")
+    run_command()
+    Path("study.yaml").write_text(Path("study.yaml").read_text() + "# comment\n")
+    Path("train.py").write_text(Path("train.py").read_text() + "\n# comment\n")
+    assert "nothing to train" in run_command()
+    Path("params.json").write_text("2")
+    errors = run_command()
+    assert "params.json" in errors
+    assert "Trained 2 runs" in errors
+
+
+def test_inputs_replace_neighbouring_sources():
+    write_command(inputs=["data.bin"], seeds=1)
+    for name in "data.bin", "params.json":
+        Path(name).write_text("1")
+    run_command()
+    Path("params.json").write_text("2")
+    assert "nothing to train" in run_command()
+    Path("data.bin").write_text("2")
+    assert "Trained 2 runs" in run_command()
+
+
+def test_each_worker_gets_one_gpu():
+    script = "import os; print('val_acc=0.' + os.environ['CUDA_VISIBLE_DEVICES'])"
+    write_command(script)
+    assert "2 workers" in run_command("--gpus", "3,5")
+    assert set(dropexp.load("study").metrics["val_acc"]) == {0.3, 0.5}
+
+
+def test_search_prunes_running_command():
+    script = """
+import sys, time
+rate = float(sys.argv[1])
+for epoch in range(1, 9):
+    print(f"epoch={epoch} val_acc={rate} test_acc={rate}")
+    if rate == 0.1 and epoch == 6:
+        time.sleep(600)
+"""
+    rates = [0.9, 0.8, 0.7, 0.6, 0.5, 0.1]
+    write_command(script, sweep={}, tune={"rate": rates}, seeds=1)
+    run_command("--jobs", 1)
+    trials = dropexp.load("study").trials.set_index("rate")
+    assert trials.loc[0.1, "pruned"]
+    assert trials.loc[0.9, "selected"]
+
+
+def test_methods_combine_network_trainer_and_command():
+    shutil.copy(REPOSITORY / "examples/gradient_boosting.py", ".")
+    Path("train.py").write_text("print('val_acc=0.5 test_acc=0.5')")
+    methods = {
+        "network": {},
+        "boosting": {"trainer": "gradient_boosting.py:train_model", "tree_count": 3},
+        "script": {"command": f"{PYTHON} train.py {{seed}}"},
+    }
+    results = dropexp.run(write_study(sweep={}, methods=methods), jobs=1)
+    assert results.complete
+    assert results.summary["d_test_acc"][1:].notna().all()
+    assert not results.warnings
+    assert "nothing to train" in run_command()
+
+
+def test_argparse_example_runs(monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    results = dropexp.run(REPOSITORY / "examples/command.yaml", set={"seeds": 2})
+    assert (results.summary["val_acc"] > 0.6).all()
+    record = json.loads((list_run_directories()[0] / "run.json").read_text())
+    assert list(record["inputs"]).count("argparse_script.py") == 1
+
+
+def test_file_that_the_only_run_rewrites_stops_counting():
+    write_command(SCRIPT + "open('last.json', 'a').write('1')", seeds=1, sweep={}, rate=1)
+    Path("last.json").touch()
+    run_command(status=1)  # once, it cannot be told from an edit during the run
+    run_command()
+    assert "nothing to train" in run_command()
