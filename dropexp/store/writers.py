@@ -142,7 +142,7 @@ def promote_replacement(replacement: Path) -> None:
     if target.is_dir():
         with suppress(DamagedFileError):
             old, new = (read_record(each / RECORD_FILE) for each in (target, replacement))
-            if any(new.inputs.get(name) != digest for name, digest in old.inputs.items()):
+            if old.modified_inputs or not old.inputs.items() <= new.inputs.items():
                 # It is the result of other input files, which may be restored.
                 target.rename(target.with_suffix(f"{SUPERSEDED_SUFFIX}{uuid.uuid4().hex[:8]}"))
         shutil.rmtree(target, ignore_errors=True)
