@@ -1,4 +1,4 @@
-"""From the same weights and batches, dropexp's losses match PyTorch's step by step.
+"""From the same weights and batches, dropexp's outputs match PyTorch's step by step.
 
 Both sides use float64, so that rounding cannot hide a difference. PyTorch is given dropexp's
 dropout masks. It has no DropConnect, and its mixup and shifts live in torchvision.
@@ -88,7 +88,10 @@ def build_torch_schedule(settings, optimizer):
 
 @pytest.mark.parametrize("optimizer", ["adam", "sgd", "rmsprop"])
 @pytest.mark.parametrize("changes", CASES, ids="+".join)
-def test_losses_match(optimizer, changes):
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_outputs_match(task, optimizer, changes):
+    if task == "regression" and "label_smoothing" in changes:
+        pytest.skip("Label smoothing needs classes")
     if "weight_decay" in changes and optimizer != "adam":
         pytest.skip("PyTorch decouples weight decay for Adam alone")
     sizes = {"train_size": 70, "val_size": 30, "hidden": (12, 9), "batch_size": 16, "epochs": 6}
@@ -96,9 +99,9 @@ def test_losses_match(optimizer, changes):
         sizes | changes | {"optimizer": optimizer, "learning_rate": 0.01}
     )
     rng = np.random.default_rng(0)
-    examples = prepare_splits(
-        Dataset(rng.normal(size=(100, 20)), rng.integers(0, 4, 100)), settings, 0
-    )
+    features, labels = rng.normal(size=(100, 20)), rng.integers(0, 4, 100)
+    targets = labels if task == "classification" else 500 + 100 * features[:, 0] + 30 * labels
+    examples = prepare_splits(Dataset(features, targets, metadata={"task": task}), settings, 0)
     ours = MlpBackend().create_trainer(
         RunSpec(settings, {}, 0), replace(examples, x=examples.x.astype(np.float64))
     )
@@ -110,6 +113,8 @@ def test_losses_match(optimizer, changes):
     )
     schedule = build_torch_schedule(settings, torch_optimizer)
     x, y = torch.tensor(ours.x), torch.tensor(ours.y)
+    if task == "regression":  # rounded as dropexp's standardized targets are
+        y = ((y - y[:70].mean()) / y[:70].std(correction=0)).float().double()[:, None]
     weight = (
         len(y[:70]) / y[:70].bincount().double() if settings.class_weight == "balanced" else None
     )
@@ -118,8 +123,12 @@ def test_losses_match(optimizer, changes):
         for batch in ours.draw_batches(epoch):
             next(steps)
             logits = theirs.train()(x[batch])
-            loss = nn.functional.cross_entropy(
-                logits, y[batch], weight, label_smoothing=settings.label_smoothing
+            loss = (
+                nn.functional.mse_loss(logits, y[batch])
+                if task == "regression"
+                else nn.functional.cross_entropy(
+                    logits, y[batch], weight, label_smoothing=settings.label_smoothing
+                )
             )
             torch_optimizer.zero_grad()
             (loss + settings.l1 * sum(matrix.abs().sum() for matrix in matrices)).backward()
@@ -127,11 +136,11 @@ def test_losses_match(optimizer, changes):
             with torch.no_grad():
                 for matrix in matrices if settings.max_norm else ():
                     matrix.renorm_(2, 0, settings.max_norm)
-                losses = nn.functional.cross_entropy(theirs.eval()(x), y, reduction="none")
-            # Every example's loss in evaluation mode, after this very step.
+                outputs = theirs.eval()(x)
+            # Every example's output in evaluation mode, after this very step.
             np.testing.assert_allclose(
-                -ours.model.predict(ours.x)[range(100), ours.y],
-                losses,
+                ours.model.predict(ours.x),
+                outputs if task == "regression" else outputs.log_softmax(1),
                 atol=1e-4 if settings.activation == "gelu" else 1e-5,
             )
         schedule.step()

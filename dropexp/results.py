@@ -127,7 +127,8 @@ class Results:
         """Return a matplotlib Figure.
 
         Args:
-            kind: gap, curves, loss, effects, response, calibration, tuning, heatmap, filters or
+            kind: gap, curves, loss, effects, response, calibration, confusion, residuals, tuning,
+                heatmap, filters or
                 activations.
             metric: The metric to show, such as "auc". Default: the deciding one.
             where: As for `select_conditions`.

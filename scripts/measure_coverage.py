@@ -1,8 +1,11 @@
 """The simulations of tests/simulation.py, with more studies. Run it with PYTHONPATH=tests."""
 
+from itertools import product
+
 from simulation import (
     HIGH_EXAMPLE_VARIANCE,
     HIGH_SEED_VARIANCE,
+    METRIC_REGIMES,
     STAGES,
     measure_coverage,
     measure_false_verdicts,
@@ -19,8 +22,9 @@ for name, regime in {"seeds": HIGH_SEED_VARIANCE, "examples": HIGH_EXAMPLE_VARIA
         rates = [measure_coverage(k, is_fixed, regime, STUDY_COUNT) for k in (3, 5, 20)]
         print(f"Accuracy with 3, 5, 20 seeds; variance from {name}, {is_fixed=}:", *rates)
 print("Groups of 6 rows:", [measure_group_coverage(k, True, STUDY_COUNT) for k in (5, 20)])
-for column, rate in measure_metric_coverage(STUDY_COUNT).items():
-    print(f"{column}:", rate)
+for regime, seed_count in product(METRIC_REGIMES, (5, 20)):
+    rates = measure_metric_coverage(regime, STUDY_COUNT, seed_count)
+    print(f"{regime}, {seed_count} seeds:", *(f"{name} {rate}" for name, rate in rates.items()))
 for stages in {5: 1}, STAGES:
     print(f"False verdicts, {stages=}:", measure_false_verdicts(stages, True, STUDY_COUNT))
 

@@ -1,7 +1,7 @@
 """Simulated studies, analysed by the code that reports use."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +17,10 @@ from dropexp.analysis.intervals import (
 from dropexp.analysis.recommendation import recommend_condition
 from dropexp.analysis.summary import summarize_runs
 from dropexp.core.metrics import DECIDING_METRICS, METRICS
-from dropexp.core.records import HELD_OUT_DTYPE, Predictions, RunStatus
+from dropexp.core.predictions import ClassPredictions, ValuePredictions
+from dropexp.core.records import EXAMPLE_FIELDS, RunStatus
 from dropexp.core.settings import Role
+from dropexp.core.tasks import Classification, Regression
 from dropexp.report.headline import get_selected_difference
 from dropexp.store.runs import Run
 from dropexp.study.plan import Candidate, Condition, Declaration, Plan
@@ -29,6 +31,9 @@ POOL_SIZE, HELD_OUT_SIZE = 4000, 1000
 # difference, the SDs between seeds and from shared examples are 2.3 and 0.3, or 1.6 and 0.45.
 HIGH_SEED_VARIANCE, HIGH_EXAMPLE_VARIANCE = (0.15, 0.035), (0.25, 0.012)
 NOISE_SD = 0.6
+RECORD_DTYPE = np.dtype(
+    [*EXAMPLE_FIELDS, *((METRICS[name].field, "<f4") for name in DECIDING_METRICS)]
+)
 
 
 def simulate_correct(rng, seed_count, is_fixed, shifts, regime=HIGH_EXAMPLE_VARIANCE):
@@ -48,7 +53,7 @@ def simulate_correct(rng, seed_count, is_fixed, shifts, regime=HIGH_EXAMPLE_VARI
 
 
 def make_records(groups, correct):
-    records = np.zeros(len(groups), HELD_OUT_DTYPE)
+    records = np.zeros(len(groups), RECORD_DTYPE)
     records["row"] = records["group"] = groups
     records["correct"], records["loss"] = correct, 1.0 - correct
     return records
@@ -134,34 +139,61 @@ def measure_group_coverage(seed_count, uses_groups, study_count=400):
     return covered_count / study_count
 
 
-def simulate_predictions(rng, seed_count, size):
-    """Return predictions by condition and seed, on one test set with classes of 80, 12 and 8%."""
-    labels = rng.choice(3, size, p=[0.8, 0.12, 0.08])
+def simulate_classes(rng, seed_count, size, fractions=(0.8, 0.12, 0.08)):
+    """Return predictions by condition and seed on one test set, and the examples' groups."""
+    count = len(fractions)
+    labels, shape = rng.choice(count, size, p=fractions), (size, count)
     signal = np.reshape([1.0, 1.2], (2, 1, 1, 1)) + 0.05 * rng.normal(size=(2, seed_count, 1, 1))
-    examples = rng.normal(size=(size, 3)) + 0.4 * rng.normal(size=(2, 1, size, 3))
-    logits = signal * np.eye(3)[labels] + examples + 0.4 * rng.normal(size=(2, seed_count, size, 3))
-    return [[Predictions(each, labels) for each in runs] for runs in log_softmax(logits, axis=-1)]
+    examples = rng.normal(size=shape) + 0.4 * rng.normal(size=(2, 1, *shape))
+    logits = (
+        signal * np.eye(count)[labels] + examples + 0.4 * rng.normal(size=(2, seed_count, *shape))
+    )
+    outputs = log_softmax(logits, axis=-1)
+    return [[ClassPredictions(each, labels) for each in runs] for runs in outputs], np.arange(size)
 
 
-def create_run(seed, predictions):
-    records, final = make_records(np.arange(len(predictions.labels)), 0), {"val_balance": 0.24}
-    for name in DECIDING_METRICS:
-        records[METRICS[name].field] = values = METRICS[name].compute_per_example(predictions)
-        final[f"val_{name}"] = values.mean()
+def simulate_values(rng, seed_count, size, degrees=100, group_size=1):
+    """The noise is Student's t. The rows of a group share it in part, and each model's bias."""
+    groups = np.arange(size) // group_size
+    signal, noise = rng.normal(size=size)[groups], rng.standard_t(degrees, (2, size))
+    targets = 2 * signal + 0.7 * noise[0, groups] + 0.7 * noise[1]
+    bias = np.reshape([0.6, 0.4], (2, 1, 1)) * rng.standard_t(degrees, (2, 1, size))[..., groups]
+    run_sd = 0.3 + 0.03 * rng.normal(size=(2, seed_count, 1))
+    values = 2 * signal + bias + run_sd * rng.normal(size=(2, seed_count, size))
+    return [[ValuePredictions(each, targets) for each in runs] for runs in values], groups
+
+
+METRIC_REGIMES = {
+    "three classes": (Classification([]), simulate_classes),
+    "two classes": (Classification([]), partial(simulate_classes, fractions=(0.88, 0.12))),
+    "normal errors": (Regression(0, 1), simulate_values),
+    "heavy tails": (Regression(0, 1), partial(simulate_values, degrees=3)),
+    "groups": (Regression(0, 1), partial(simulate_values, group_size=5)),
+}
+
+
+def create_run(seed, task, predictions, groups):
+    records, final = make_records(groups, 0), {"val_balance": 0.24}
+    predictions = task.calibrate_predictions({"val": predictions})["val"]
+    for metric in (each for each in task.metrics if each.field):
+        records[metric.field] = values = metric.compute_per_example(predictions)
+        final[f"val_{metric.name}"] = values.mean()
     return MemoryRun(Path(), seed, RunStatus.DONE, final, records=records)
 
 
-def measure_metric_coverage(study_count=300):
-    rng = np.random.default_rng(0)
+def measure_metric_coverage(regime, study_count, seed_count=5):
+    """Return each deciding metric's coverage, with a fixed held-out set of 400 examples."""
+    rng, (task, simulate) = np.random.default_rng(0), METRIC_REGIMES[regime]
 
     def simulate_differences(seed_count, size):
-        conditions = simulate_predictions(rng, seed_count, size)
-        runs = [[create_run(seed, each) for seed, each in enumerate(c)] for c in conditions]
-        return summarize_conditions(*runs).conditions[1].differences
+        conditions, groups = simulate(rng, seed_count, size)
+        runs = [[create_run(i, task, each, groups) for i, each in enumerate(c)] for c in conditions]
+        options = {"task_name": task.name, "metric": task.score.name}
+        return summarize_conditions(*runs, **options).conditions[1].differences
 
-    large = [simulate_differences(1, 3000) for _ in range(150)]
+    large = [simulate_differences(1, 5000) for _ in range(study_count // 4)]
     truths = {column: np.mean([each[column].mean for each in large]) for column in large[0]}
-    studies = [simulate_differences(5, 400) for _ in range(study_count)]
+    studies = [simulate_differences(seed_count, 400) for _ in range(study_count)]
     return {c: np.mean([s[c].low <= truths[c] <= s[c].high for s in studies]) for c in truths}
 
 

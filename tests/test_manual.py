@@ -133,6 +133,11 @@ def run_tutorial(name, overrides=()):
     [
         ("cs231n", WITHOUT_CIFAR, ["results/cs231n/gap.png", "results/scaling/loss.png"]),
         ("new-regularizer", (), ["results/noise/tuning.png", "effects.pdf", "table.tex"]),
+        (
+            "regression",
+            ["epochs=2", "seeds=2"],
+            ["results/friedman/residuals.png", "predictions.csv"],
+        ),
     ],
 )
 def test_tutorial_commands_write_their_files(name, overrides, expected_files):

@@ -9,7 +9,7 @@ from dropexp.analysis.summary import Summary
 from dropexp.analysis.verdicts import get_effect, is_at_chance, is_below_floor, is_selected_on
 from dropexp.analysis.views import find_conditions
 from dropexp.core.errors import InputError, suggest_name
-from dropexp.core.metrics import describe_unknown_direction, parse_column
+from dropexp.core.metrics import describe_unknown_direction, parse_column, round_significant
 from dropexp.core.text import format_count, format_settings
 from dropexp.study.expectations import Expectation
 
@@ -73,6 +73,10 @@ def find_matching_conditions(summary: Summary, line: Expectation) -> list[Condit
     return compared
 
 
+def format_measurement(value: float, sign: str = "") -> str:
+    return format(value, f"{sign}.3g" if 1e-15 < abs(value) < 1e-3 else f"{sign}.4f")
+
+
 def evaluate_expectation(
     summary: Summary, condition: ConditionSummary, line: Expectation
 ) -> tuple[CheckStatus, str]:
@@ -90,9 +94,9 @@ def evaluate_expectation(
         )
     if line.test == "is":
         return evaluate_direction(summary, condition, line)
-    mean = round(condition.get_mean(line.metric) or 0, 12)  # a mean of exactly 0.9 is at least 0.9
+    mean = round_significant(condition.get_mean(line.metric) or 0)  # so that 0.9 is at least 0.9
     holds = mean >= line.target if line.test == "at_least" else mean <= line.target
-    measured = f"mean {mean:.4f} over {format_count(len(condition.done), 'seed')}"
+    measured = f"mean {format_measurement(mean)} over {format_count(len(condition.done), 'seed')}"
     return CheckStatus.PASS if holds else CheckStatus.FAIL, measured
 
 
@@ -103,7 +107,10 @@ def evaluate_direction(
     d = condition.differences.get(line.metric)
     if not d or d.low is None or d.high is None:
         return CheckStatus.UNDECIDED, "an interval needs two seeds or more in both conditions"
-    measured = f"{d.mean:+.4f} ({d.low:+.4f} to {d.high:+.4f}) against {condition.baseline.label}"
+    measured = "{} ({} to {}) against {}".format(
+        *(format_measurement(each, "+") for each in (d.mean, d.low, d.high)),
+        condition.baseline.label,
+    )
     if not (sign := summary.plan.parse_column(line.metric).sign):
         if line.margin is not None:
             raise InputError(f"expect: {describe_unknown_direction(line.metric)}.")

@@ -80,9 +80,12 @@ def compare_with_baseline(
         unit_count: float = sampling.unit_count or condition.candidate.settings.get(
             f"{split}_size", 0
         )
-        if metric.weights_classes_equally:  # the rarest class limits the precision
+        if metric.depends_on_rare_class:  # the rarest class limits the precision
             unit_count *= condition.get_mean(f"{split}_balance") or 1
-        resolution = 1 / unit_count if unit_count and metric.unit is Unit.FRACTION else 0
+        is_discrete = metric.unit is Unit.FRACTION or (
+            metric.depends_on_rare_class and sampling.unit_count
+        )
+        resolution = 1 / unit_count if unit_count and is_discrete else 0
         differences[name] = estimate_paired_difference(
             condition.compute_seed_differences(name), sampling, resolution, alpha_share
         )

@@ -14,6 +14,7 @@ from dropexp.analysis.comparisons import compare_with_baseline
 from dropexp.analysis.conditions import ConditionSummary
 from dropexp.analysis.tuning import RunReader, replay_search
 from dropexp.analysis.verdicts import assign_verdicts, is_open
+from dropexp.core.metric_names import BUILTIN_NAMES
 from dropexp.core.metrics import (
     ECE,
     SPLIT_NAMES,
@@ -21,8 +22,8 @@ from dropexp.core.metrics import (
     add_gaps,
     find_deciding_column,
     get_gap_column,
-    list_columns,
     parse_column,
+    round_significant,
 )
 from dropexp.core.records import RunStatus
 from dropexp.runner.jobs import RequiredRun
@@ -70,11 +71,16 @@ class Summary:
         if self.plan.capabilities.has_builtin_metrics:
             has_test = any(c.candidate.settings.get("test_size") for c in self.conditions)
             splits = SPLIT_NAMES if has_test else ("train", "val")
-            names = [name for split in splits for name in list_columns(split)]
+            names = [name for split in splits for name in self.plan.task.list_columns(split)]
         else:
             runs = [run for condition in self.conditions for run in condition.done.values()]
             final_names = {name for run in runs for name in run.final}
-            names = [n for split in SPLIT_NAMES for n in list_columns(split) if n in final_names]
+            names = [
+                n
+                for split in SPLIT_NAMES
+                for n in self.plan.task.list_columns(split)
+                if n in final_names
+            ]
             logged = merge_columns(run.columns for run in runs)
             names += [name for name in logged if name not in ("epoch", "seconds")]
         return list(add_gaps(dict.fromkeys(names, 0.0), self.plan.parse_column))
@@ -111,6 +117,11 @@ class Summary:
         for candidate, run, *_ in self.required_runs:
             runs[candidate.id].append(run)
         return dict(runs)
+
+    def round_value(self, value: float) -> float:
+        """Return `value` for a table. A metric in the user's unit can have any magnitude."""
+        has_unit = self.plan.task.has_unit or self.metric.name not in BUILTIN_NAMES
+        return (round_significant(value) if has_unit else round(value, 8)) + 0.0
 
     @cached_property
     def tuning_column(self) -> str:

@@ -8,7 +8,7 @@ from functools import cached_property
 from statistics import median, median_low
 from typing import Any
 
-from dropexp.core.metrics import Unit
+from dropexp.core.metrics import Unit, round_significant
 from dropexp.core.records import RunStatus
 from dropexp.runner.sequences import TrialSequence, find_tuning_column, is_complete
 from dropexp.store.runs import Run
@@ -32,7 +32,11 @@ class Trial:
         metric = plan.parse_column(column).metric
         worst = 0.0 if metric.unit is Unit.FRACTION else -(metric.sign or 1) * math.inf
         rows = [self.last_row] if self.last_row else [r.final for r in self.runs if r.is_finished]
-        return round(sum(row.get(column, worst) for row in rows) / len(rows), 12) if rows else worst
+        return (
+            round_significant(sum(r.get(column, worst) for r in rows) / len(rows))
+            if rows
+            else worst
+        )
 
 
 @dataclass(frozen=True)

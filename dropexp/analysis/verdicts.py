@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dropexp.analysis.conditions import ConditionSummary, Verdict
 from dropexp.analysis.intervals import apply_holm_correction
 from dropexp.core.metrics import (
-    ACCURACY,
     LOSS,
     Metric,
     describe_unknown_direction,
@@ -13,20 +12,18 @@ from dropexp.core.metrics import (
     parse_column,
 )
 
-CHANCE_SKILL = 0.03  # a model with at most this skill is at chance
 CONSTANT_LOSS_SKILL = 0.005  # its probabilities are almost the class frequencies
-MIN_BASELINE_SKILL = 2 * CHANCE_SKILL
-MAX_UNDERFIT_ACCURACY, MIN_UNDERFIT_DROP = 0.98, 0.01
+MAX_UNDERFIT_SCORE, MIN_UNDERFIT_DROP = 0.98, 0.01
 
 
 def compute_skill(condition: ConditionSummary, split: str, metric: Metric) -> float | None:
-    """Return the fraction of a constant classifier's error that the condition avoids.
+    """Return the fraction of a constant prediction's error that the condition avoids.
 
     It is relative, because on imbalanced data a perfect model is few points above the floor.
     """
     value = condition.get_mean(f"{split}_{metric.name}")
     floor = condition.get_mean(
-        f"{split}_floor" if metric is ACCURACY else f"{split}_{metric.name}_floor"
+        f"{split}_floor" if metric is condition.plan.task.score else f"{split}_{metric.name}_floor"
     )
     perfect = float(metric.sign > 0)
     if value is None or floor is None or floor == perfect:
@@ -34,16 +31,22 @@ def compute_skill(condition: ConditionSummary, split: str, metric: Metric) -> fl
     return (value - floor) / (perfect - floor)
 
 
-def is_at_chance(condition: ConditionSummary, column: str) -> bool:
-    """Return whether the model learned nothing, by `column`'s metric or by accuracy and loss."""
-    split, metric, _ = parse_column(column)
+def has_clear_skill(condition: ConditionSummary, split: str, metric: Metric) -> bool:
+    """Without a floor, any finished run counts."""
+    skill = compute_skill(condition, split, metric)
+    return bool(condition.done) if skill is None else skill > 2 * condition.plan.task.chance_skill
 
-    def has_no_skill(metric: Metric, limit: float = CHANCE_SKILL) -> bool:
+
+def is_at_chance(condition: ConditionSummary, column: str) -> bool:
+    """Return whether the model learned nothing, by `column`'s metric or by score and loss."""
+    (split, metric, _), task = parse_column(column), condition.plan.task
+
+    def has_no_skill(metric: Metric, limit: float = task.chance_skill) -> bool:
         skills = [compute_skill(condition, each, metric) for each in ("train", split)]
         return all(skill is not None and skill <= limit for skill in skills)
 
     return has_no_skill(metric) or (
-        has_no_skill(ACCURACY) and has_no_skill(LOSS, CONSTANT_LOSS_SKILL)
+        has_no_skill(task.score) and has_no_skill(LOSS, CONSTANT_LOSS_SKILL)
     )
 
 
@@ -57,18 +60,17 @@ def cannot_improve(condition: ConditionSummary, column: str) -> bool:
 
 
 def is_below_floor(condition: ConditionSummary, column: str) -> bool:
-    """Return whether a constant classifier scores as well. A loss often exceeds its floor."""
+    """Return whether a constant prediction scores as well. A loss often exceeds its floor."""
     split, metric, is_gap = parse_column(column)
     skill = compute_skill(condition, split, metric)
-    return metric.sign > 0 and not is_gap and skill is not None and skill <= 1e-9
+    return not (metric.scores_probabilities or is_gap) and skill is not None and skill <= 1e-9
 
 
 def get_effect(condition: ConditionSummary, column: str) -> int:
     """Return 1 if `column` is significantly better than the baseline's, -1 if worse, else 0."""
     assert condition.baseline
     parsed, difference = condition.plan.parse_column(column), condition.differences.get(column)
-    skill = compute_skill(condition.baseline, parsed.split, parsed.metric)
-    has_skill = bool(condition.baseline.done) if skill is None else skill > MIN_BASELINE_SKILL
+    has_skill = has_clear_skill(condition.baseline, parsed.split, parsed.metric)
     baseline_learns = has_skill and not parsed.is_gap
     if condition.diverged_count > 1 and not condition.done and baseline_learns:
         return -1
@@ -90,9 +92,10 @@ def has_no_effect(condition: ConditionSummary) -> bool:
 
 
 def is_underfitting(condition: ConditionSummary) -> bool:
-    training = condition.differences.get("train_acc")
+    column = f"train_{condition.plan.task.fit_metric.name}"
+    training = condition.differences.get(column)
     has_fallen = training is not None and training.mean < -MIN_UNDERFIT_DROP
-    is_low = (condition.get_mean("train_acc") or 1) < MAX_UNDERFIT_ACCURACY
+    is_low = (condition.get_mean(column) or 1) < MAX_UNDERFIT_SCORE
     return condition.verdict is Verdict.WORSE and has_fallen and is_low and condition.is_evaluated
 
 

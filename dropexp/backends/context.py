@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,10 +21,11 @@ from dropexp.backends.logs.histories import (
 )
 from dropexp.core.arrays import Array, make_slices
 from dropexp.core.errors import InputError
-from dropexp.core.metric_names import normalize_columns
-from dropexp.core.metrics import ACCURACY, METRICS, list_columns
+from dropexp.core.metric_names import BUILTIN_NAMES, normalize_columns
+from dropexp.core.metrics import Metric, parse_column
+from dropexp.core.predictions import Predictions
 from dropexp.core.pruning import RUNG_FRACTIONS, should_prune
-from dropexp.core.records import EpochMetrics, Predictions, RunResult, RunSpec
+from dropexp.core.records import EpochMetrics, RunResult, RunSpec
 from dropexp.data.splits import DataSplits
 
 PREDICTION_BATCH_SIZE = 1024
@@ -47,7 +48,6 @@ class Context:
     def __init__(self, spec: RunSpec, splits: DataSplits | None, monitor: Monitor) -> None:
         self.seed = spec.seed
         self._spec, self._optional_splits, self._monitor = spec, splits, monitor
-        self._metric = METRICS.get(spec.metric, ACCURACY)
         self._rows: dict[float, EpochMetrics] = {}  # by epoch
         self._earlier_rows: list[EpochMetrics] = []  # all but the newest, which may still grow
         self._last_epoch = 0.0
@@ -63,8 +63,8 @@ class Context:
 
     @cached_property
     def y_train(self) -> Array:
-        """Their classes as int64, counted from 0."""
-        return self._splits.y[self._splits.slices["train"]].astype(np.int64)
+        """Their classes as int64, counted from 0, or their values in the target's unit."""
+        return self._splits.task.export_targets(self._get_targets("train"))
 
     @cached_property
     def x_val(self) -> Array:
@@ -73,25 +73,33 @@ class Context:
 
     @cached_property
     def y_val(self) -> Array:
-        """Their classes."""
-        return self._splits.y[self._splits.slices["val"]].astype(np.int64)
+        """Their classes or values."""
+        return self._splits.task.export_targets(self._get_targets("val"))
+
+    @property
+    def task(self) -> str:
+        """Either "classification" or "regression"."""
+        return self._splits.task.name
 
     @property
     def class_count(self) -> int:
-        """The number of classes."""
+        """The number of classes, or 1 for regression."""
         return self._splits.class_count
 
     def evaluate_model(self, predict: Predict, epoch: float | None = None) -> dict[str, float]:
         """Record and return the metrics of a model on the training and validation examples.
 
         Args:
-            predict: Maps a batch of examples to probabilities of shape (examples, classes). The
-                last one is also used for the test examples, after the trainer returns.
+            predict: Maps a batch of examples to probabilities of shape (examples, classes), or for
+                regression to values. The last one is also used for the test examples, after the
+                trainer returns.
             epoch: The epoch that has just ended. Default: one more than the last.
         """
         predictions = {split: self._predict_split(predict, split) for split in ("train", "val")}
         row = self._get_row(epoch)
-        metrics = evaluate_epoch(row["epoch"], self._metric, **predictions)
+        task, metric = self._splits.task, self._splits.task.select_metric(self._spec.metric)
+        metric = task.score if metric in self._list_replaced_metrics() else metric
+        metrics = evaluate_epoch(row["epoch"], task, metric, predictions)
         self._evaluation = predict, row, predictions
         self._update_row(row, metrics)
         return metrics
@@ -120,6 +128,15 @@ class Context:
 
     def _get_examples(self, split: str) -> Array:
         return self._splits.x[self._splits.slices[split]].reshape(-1, *self._splits.shape)
+
+    def _get_targets(self, split: str) -> Array:
+        return self._splits.y[self._splits.slices[split]]
+
+    def _list_replaced_metrics(self) -> list[Metric]:
+        """Return the metrics whose names the trainer may use, and does use, for its own values."""
+        task, logged = self._splits.task, {parse_column(n).metric for n in self._logged_names}
+        optional = (m for m in task.metrics if m.name not in BUILTIN_NAMES and m is not task.score)
+        return [each for each in optional if each in logged]
 
     def _get_row(self, epoch: float | None) -> EpochMetrics:
         number = self._last_epoch + 1 if epoch is None else convert_number(epoch, "epoch")
@@ -157,11 +174,13 @@ class Context:
     def _predict_split(self, predict: Predict, split: str) -> Predictions:
         x = self._get_examples(split)
         batches = (x[batch] for batch in make_slices(len(x), PREDICTION_BATCH_SIZE))
-        outputs = [
-            check_probabilities(predict(b.copy()), len(b), self.class_count) for b in batches
-        ]
-        labels = self._splits.y[self._splits.slices[split]]
-        return Predictions.from_probabilities(np.concatenate(outputs), labels)
+        task, outputs = self._splits.task, list[Array]()
+        for batch in batches:
+            outputs.append(convert_output(predict(batch.copy())))
+            task.check_output(outputs[-1], len(batch))
+        return cast(
+            Predictions, task.import_outputs(np.concatenate(outputs), self._get_targets(split))
+        )
 
     def _build_result(self) -> RunResult:
         history = self._get_history()
@@ -174,18 +193,25 @@ class Context:
             history, percent_columns = normalize_history(history)
             result = build_logged_result(history, self._spec.metric)
             return replace(result, percent_columns=percent_columns)
-        if ends_in_nan(history, self._spec.metric) and self._spec.metric not in METRICS:
+        task, replaced = self._splits.task, self._list_replaced_metrics()
+        metric = task.select_metric(self._spec.metric)
+        is_logged = metric.name != self._spec.metric or metric in replaced
+        if is_logged and ends_in_nan(history, self._spec.metric):
             return RunResult(history)
         predict, row, predictions = self._evaluation
-        computed = {c for split in self._splits.slices for c in list_columns(split)}
-        if conflicts := self._logged_names & computed:
+        computed = {c for split in self._splits.slices for c in task.list_columns(split)}
+        released = {name for name in computed if parse_column(name).metric in replaced}
+        for each in history if released else ():  # computed before the trainer logged its own
+            for name in (released - self._logged_names) & each.keys():
+                del each[name]
+        if conflicts := self._logged_names & computed - released:
             raise InputError(
                 f"evaluate_model computes {min(conflicts)}. Give log_metrics another name"
             )
         if "test" in self._splits.slices:
             predictions["test"] = self._predict_split(predict, "test")
         final_epoch = get_last_values(history) | {k: v for k, v in row.items() if math.isfinite(v)}
-        return build_run_result(history, final_epoch, predictions, self._splits, self._metric)
+        return build_run_result(history, final_epoch, predictions, self._splits, metric, replaced)
 
 
 def convert_number(value: Any, name: str) -> float:
@@ -195,24 +221,14 @@ def convert_number(value: Any, name: str) -> float:
         raise InputError(f"{name} is a {type(value).__name__}. Pass a single number") from None
 
 
-def check_probabilities(output: Any, example_count: int, class_count: int) -> Array:
+def convert_output(output: Any) -> Array:
     try:
         array = np.asarray(output)
-        array = array.astype(np.result_type(array, np.float32))
+        return array.astype(
+            np.float32 if np.can_cast(array.dtype, np.float32) else float, casting="same_kind"
+        )
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(
             f"predict returned a {type(output).__name__} that is not an array ({error}). In "
-            "PyTorch, return probabilities.detach().cpu().numpy()"
+            "PyTorch, return output.detach().cpu().numpy()"
         ) from None
-    if array.shape != (example_count, class_count) or array.dtype.kind != "f":
-        raise InputError(
-            f"predict returned the shape {array.shape}, and ({example_count}, {class_count}) is "
-            "expected. Return a probability for each example and class"
-        )
-    # NaN passes, and is recorded as divergence. The tolerance allows for half precision.
-    if (array < 0).any() or (np.abs(array.sum(axis=1) - 1) > 0.02).any():
-        raise InputError(
-            "predict returned values that are not probabilities: rows must be non-negative and sum "
-            "to 1. If they are logits, apply a softmax"
-        )
-    return array

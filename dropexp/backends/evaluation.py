@@ -1,102 +1,89 @@
 """Computing a run's metrics from a model's predictions, for every backend."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from dropexp.core.arrays import Array
 from dropexp.core.errors import InputError
-from dropexp.core.metrics import ACCURACY, LOSS, METRICS, SPLIT_NAMES, Metric, compute_confidence
-from dropexp.core.records import HELD_OUT_DTYPE, EpochMetrics, Predictions, RunResult
+from dropexp.core.metrics import GAP_COLUMNS, LOSS, NLL, SPLIT_NAMES, Metric, get_gap_column
+from dropexp.core.predictions import Predictions
+from dropexp.core.records import EXAMPLE_FIELDS, EpochMetrics, RunResult
+from dropexp.core.tasks import Task
 from dropexp.data.splits import DataSplits
 
 
+def compute_gap(values: Mapping[str, float], split: str, metric: Metric) -> dict[str, float]:
+    difference = values[f"train_{metric.name}"] - values[f"{split}_{metric.name}"]
+    return {get_gap_column(split, metric.name): metric.sign * difference}
+
+
 def evaluate_epoch(
-    epoch: float, metric: Metric, train: Predictions, val: Predictions
+    epoch: float, task: Task[Any], metric: Metric, predictions: Mapping[str, Predictions]
 ) -> EpochMetrics:
-    """Return accuracy, loss and the deciding `metric`. The others are computed only at the end."""
-    train_loss, val_loss = LOSS.compute_value(train), LOSS.compute_value(val)
-    train_acc, val_acc = ACCURACY.compute_value(train), ACCURACY.compute_value(val)
-    is_finite = math.isfinite(train_loss + val_loss)
-    if not is_finite:
-        train_acc = val_acc = math.nan  # the argmax of NaN values is not a prediction
-    row = {
-        "epoch": epoch,
-        "train_acc": train_acc,
-        "val_acc": val_acc,
-        "gap": train_acc - val_acc,
-        "train_loss": train_loss,
-        "val_loss": val_loss,
-    }
-    if is_finite and metric.field and metric not in (ACCURACY, LOSS):
-        row[f"train_{metric.name}"] = metric.compute_value(train)
-        row[f"val_{metric.name}"] = require_defined_metric(metric.compute_value(val), metric, "val")
+    """Return the task's score, the loss and `metric`. The others are computed only at the end.
+
+    `predictions` has "val", which suffices for pruning, and optionally "train".
+    """
+
+    def compute_values(metric: Metric) -> EpochMetrics:
+        return {f"{name}_{metric.name}": metric.compute_value(p) for name, p in predictions.items()}
+
+    if metric is NLL:
+        predictions = task.calibrate_predictions(predictions)
+    losses, scores = compute_values(LOSS), compute_values(task.score)
+    if not (is_finite := math.isfinite(sum(losses.values()))):
+        scores = dict.fromkeys(scores, math.nan)  # the argmax of NaN values is not a prediction
+    gap = compute_gap(scores, "val", task.score) if "train" in predictions else {}
+    row = {"epoch": epoch} | scores | gap | losses
+    if is_finite and metric.field and metric not in (task.score, LOSS):
+        row |= compute_values(metric)
+        require_defined_metric(row[f"val_{metric.name}"], metric, "val")
     return row
 
 
-def evaluate_rung(epoch: float, metric: Metric, val: Predictions) -> EpochMetrics:
-    """Return the validation metrics alone, which suffice for pruning."""
-    row = evaluate_epoch(epoch, metric, val, val)
-    return {name: row[name] for name in row if name.startswith(("epoch", "val_"))}
-
-
-def require_defined_metric(value: float, metric: Metric, split: str) -> float:
+def require_defined_metric(value: float, metric: Metric, split: str) -> None:
     if math.isnan(value):
         raise InputError(
-            f"the {SPLIT_NAMES[split]} set has one class, so its {metric.name} is undefined. "
-            f"Increase {split}_size, or choose another metric"
+            f"the {SPLIT_NAMES[split]} set has one class or value, so its {metric.name} is "
+            f"undefined. Increase {split}_size, or choose another metric"
         )
-    return value
 
 
 def has_diverged(history: Sequence[EpochMetrics]) -> bool:
-    return math.isnan(history[-1]["val_acc"])
+    return not math.isfinite(history[-1]["val_loss"] + history[-1].get("train_loss", 0))
 
 
-def find_best_epoch(history: Sequence[EpochMetrics], metric: Metric = ACCURACY) -> EpochMetrics:
+def find_best_epoch(history: Sequence[EpochMetrics], metric: Metric) -> EpochMetrics:
     """Return the first epoch with the best validation score, excluding the untrained epoch 0."""
     trained = [row for row in history if row["epoch"] > 0] or history
     return max(trained, key=lambda row: metric.sign * row[f"val_{metric.name}"])
 
 
-def compute_floors(labels: Array, train_labels: Array, class_count: int) -> dict[str, float]:
-    """Return the scores of always predicting the class frequencies of the training set."""
-    prior = np.bincount(train_labels, minlength=class_count) / len(train_labels)
-    constant = Predictions.from_probabilities(np.tile(prior, (len(labels), 1)), labels)
-    counts = np.unique_counts(labels).counts
-    return {
-        "floor": ACCURACY.compute_value(constant),
-        "loss_floor": LOSS.compute_value(constant),
-        "brier_floor": METRICS["brier"].compute_value(constant),
-        "balanced_acc_floor": 1 / len(counts),
-        "auc_floor": 0.5,
-        "balance": float(counts.min() / counts.mean()),  # 1 if the classes are equally common
-    }
-
-
 def evaluate_split(
-    split: str, predictions: Predictions, splits: DataSplits, deciding: Metric, train_labels: Array
-) -> tuple[dict[str, float], Array]:
-    """Return the split's final values without their prefix, and a record for each example."""
-    rows = splits.slices[split]
-    records = np.zeros(len(predictions.labels), HELD_OUT_DTYPE)
-    records["row"], records["group"] = splits.rows[rows], splits.groups[rows]
-    records["test"], records["confidence"] = split == "test", compute_confidence(predictions)
-    values = compute_floors(predictions.labels, train_labels, splits.class_count)
-    for metric in METRICS.values():
+    predictions: Predictions, metrics: Sequence[Metric]
+) -> tuple[dict[str, float], dict[str, Array]]:
+    """Return the value of each metric, and their per-example fields."""
+    values, fields = {}, {}
+    for metric in metrics:
         assert metric.compute_per_example
         per_example = metric.compute_per_example(predictions)
-        value = float(per_example.mean(dtype=np.float64))
-        if metric is deciding and split != "train":
-            require_defined_metric(value, metric, split)
-        if not math.isnan(value):
-            values[metric.name] = value
+        values[metric.name] = float(per_example.mean(dtype=np.float64))
         if metric.field:
-            records[metric.field] = per_example
-    if split != "train":
-        values["copies"] = int(splits.is_training_copy[rows].sum())
-    return values, records
+            fields[metric.field] = per_example.astype("?" if per_example.dtype == bool else "<f4")
+    return values, fields
+
+
+def build_records(split: str, splits: DataSplits, fields: Mapping[str, Array]) -> Array:
+    rows = splits.slices[split]
+    dtype = [*EXAMPLE_FIELDS, *((name, values.dtype) for name, values in fields.items())]
+    records = np.zeros(rows.stop - rows.start, dtype)
+    example = {"row": splits.rows[rows], "group": splits.groups[rows], "test": split == "test"}
+    for name, values in {**example, **fields}.items():
+        records[name] = values
+    return records
 
 
 def build_run_result(
@@ -104,27 +91,30 @@ def build_run_result(
     final_epoch: EpochMetrics,
     predictions: Mapping[str, Predictions],
     splits: DataSplits,
-    metric: Metric,
+    deciding: Metric,
+    omitted: Collection[Metric] = (),
 ) -> RunResult:
     """Return a finished run's result. `predictions` has the final model's output by split."""
-    if not all(np.isfinite(each.log_probabilities).all() for each in predictions.values()):
+    if not all(each.is_finite() for each in predictions.values()):
         return RunResult(history)
-    evaluated = [row for row in history if "gap" in row]
-    best = (
-        find_best_epoch(evaluated)
-        if final_epoch["epoch"] >= evaluated[-1]["epoch"]
-        else final_epoch
-    )
+    task, held_out = splits.task, []
+    evaluated = [row for row in history if get_gap_column("val", task.score.name) in row]
+    is_last = final_epoch["epoch"] >= evaluated[-1]["epoch"]
+    best = find_best_epoch(evaluated, task.score) if is_last else final_epoch
     final = final_epoch | {
-        **{f"best_{name}": best[name] for name in ("epoch", "train_acc", "val_acc", "gap")},
+        **{name: best[name.removeprefix("best_")] for name in task.list_best_columns()},
         "seconds": history[-1]["seconds"],
         "seconds_per_epoch": history[-1]["seconds"] / max(history[-1]["epoch"], 1),
     }
-    held_out = []
-    for split, each in predictions.items():
-        values, records = evaluate_split(split, each, splits, metric, predictions["train"].labels)
-        final |= {f"{split}_{name}": value for name, value in values.items()}
-        held_out += [] if split == "train" else [records]
+    for split, each in task.calibrate_predictions(predictions).items():
+        values, fields = evaluate_split(each, [m for m in task.metrics if m not in omitted])
+        floors = task.compute_floors(each.targets, predictions["train"].targets)
+        values |= {k: v for k, v in floors.items() if all(k != f"{m.name}_floor" for m in omitted)}
+        if split in GAP_COLUMNS:
+            require_defined_metric(values.get(deciding.name, 0), deciding, split)
+            values["copies"] = int(splits.is_training_copy[splits.slices[split]].sum())
+            held_out.append(build_records(split, splits, fields | task.describe_examples(each)))
+        final |= {f"{split}_{name}": v for name, v in values.items() if not math.isnan(v)}
     if "test" in predictions:
-        final["test_gap"] = final["train_acc"] - final["test_acc"]
+        final |= compute_gap(final, "test", task.score)
     return RunResult(history, final, np.concatenate(held_out))

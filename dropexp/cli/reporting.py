@@ -45,7 +45,8 @@ def plot(
     kind: Annotated[
         str,
         Option(
-            help="gap, curves, loss, effects, response, calibration, tuning, heatmap, "
+            help="gap, curves, loss, effects, response, calibration, confusion, residuals, "
+            "tuning, heatmap, "
             "filters or activations."
         ),
     ] = "gap",

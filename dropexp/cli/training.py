@@ -106,7 +106,7 @@ def predict(
     jobs: JobsOption = None,
     results: ResultsOption = RESULTS,
 ) -> None:
-    """Classify new examples with the condition that the report recommends."""
+    """Predict new examples with the condition that the report recommends."""
     conditions = parse_assignments(where or [], "--where")
     load_results(study, results).write_predictions(
         file, out or sys.stdout, conditions, seed=seed, jobs=jobs

@@ -1,9 +1,7 @@
 """The records that the tracker and a backend exchange."""
 
-import math
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Self
 
 import numpy as np
 
@@ -14,14 +12,9 @@ from dropexp.core.settings import Hyperparameters
 # One evaluated epoch: `epoch`, metrics by column name, and `seconds` since the run began.
 EpochMetrics = dict[str, float]
 
-# One record for each held-out example; `row` is its index in the data set, and `group` its
-# sampling unit.
-HELD_OUT_DTYPE = np.dtype(
-    [
-        *(("row", "<i4"), ("group", "<i4"), ("test", "?"), ("correct", "?"), ("confidence", "<f2")),
-        *((name, "<f4") for name in ("loss", "balanced_acc", "auc", "brier")),
-    ]
-)
+# A held-out example's record starts with these. `row` is its index in the data set, and `group`
+# its sampling unit.
+EXAMPLE_FIELDS = [("row", "<i4"), ("group", "<i4"), ("test", "?")]
 
 
 @dataclass(frozen=True)
@@ -67,7 +60,7 @@ class RunSpec(Hyperparameters):
 class RunResult:
     history: list[EpochMetrics]
     final: dict[str, float] = field(default_factory=dict)  # empty if it diverged or was pruned
-    held_out: Array = field(default_factory=lambda: np.zeros(0, HELD_OUT_DTYPE))
+    held_out: Array = field(default_factory=lambda: np.zeros(0, EXAMPLE_FIELDS))
     artifacts: dict[str, dict[str, Array]] = field(default_factory=dict)
     is_pruned: bool = False
     percent_columns: tuple[str, ...] = ()  # that were logged as percentages
@@ -77,32 +70,3 @@ class RunResult:
         if self.is_pruned:
             return RunStatus.PRUNED
         return RunStatus.DONE if self.final else RunStatus.DIVERGED
-
-
-@dataclass(frozen=True)
-class Predictions:
-    """A model's output on labelled examples."""
-
-    log_probabilities: Array  # (n, classes)
-    labels: Array  # (n,)
-    probabilities: Array | None = None  # unclipped, if the model returned these
-
-    @classmethod
-    def from_probabilities(cls, probabilities: Array, labels: Array) -> Self:
-        # Clipped as scikit-learn's log_loss does, so that a probability of 0 has a finite loss.
-        clipped = np.maximum(probabilities, np.finfo(probabilities.dtype).eps)
-        return cls(np.log(clipped), labels, probabilities)
-
-    def compute_ranking_scores(self) -> Array:
-        """Return scores that rise with each class's probability, without ties from rounding.
-
-        A probability near 1 rounds to 1, so there the score is −log(the other classes' sum).
-        """
-        scores: Array = self.log_probabilities.astype(float)
-        if self.probabilities is not None:
-            scores = np.log(np.maximum(self.probabilities, math.ulp(0), dtype=float))
-        rows = np.flatnonzero(scores.max(axis=1) > math.log(0.999))
-        top = rows, scores[rows].argmax(axis=1)
-        scores[top] = -np.inf
-        scores[top] = -np.logaddexp.reduce(scores[rows], axis=1)
-        return scores

@@ -12,6 +12,8 @@ from typing import Annotated, Any, Self, get_type_hints
 
 from annotated_types import Interval, Len
 
+from dropexp.core.version import SETTING_VERSIONS
+
 Text = Annotated[str, Len(1)]
 Count = Annotated[int, Interval(ge=1, le=10**9)]
 CountOrZero = Annotated[int, Interval(ge=0, le=10**9)]
@@ -193,6 +195,7 @@ class Schema(dict[str, Setting]):
         settings, user = params.settings, Settings(params.user_settings)
         names = (name for name, each in self.builtin.items() if each.role is not Role.READER)
         builtin = {n: settings[n] for n in names if is_enabled(self.builtin, n, settings)} | builtin
+        builtin |= {f"{n} version": v for n, v in SETTING_VERSIONS.items() if n in builtin}
         enabled = {name: user[name] for name in user if is_enabled(self.user, name, user)}
         return qualify_keys(builtin, user) | enabled
 

@@ -102,7 +102,7 @@ def write_entry(key: str, dataset: Dataset, fingerprint: str) -> CachedData:
     data = CachedData(digest, dataset.test_count, dataset.notes, fingerprint, "", dataset.metadata)
     data.directory.mkdir(parents=True, exist_ok=True)
     if not data.is_intact():
-        x, y = np.ascontiguousarray(dataset.x), dataset.y.astype(np.int32)
+        x, y = np.ascontiguousarray(dataset.x), dataset.y.astype(dataset.task.target_dtype)
         arrays = x, y, dataset.first_duplicate_indices, dataset.supplied_groups
         for path, array in reversed(list(zip(data.get_paths(), arrays, strict=False))):
             with replace_atomically(path) as temporary, temporary.open("wb") as file:

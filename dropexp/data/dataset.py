@@ -4,11 +4,12 @@ import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
 from dropexp.core.arrays import Array
+from dropexp.core.tasks import TASKS, Classification, Task
 from dropexp.data.duplicates import find_first_duplicates, group_copies
 
 MAX_CATEGORIES = 256  # indicator features for one column; rarer categories are pooled
@@ -26,6 +27,7 @@ class ColumnInfo(TypedDict):
 class Metadata(TypedDict, total=False):
     """JSON-serializable information from the reader, apart from the arrays."""
 
+    task: str  # absent for classification
     class_names: list[str]
     columns: list[ColumnInfo]  # only for tables
     roles: list[tuple[str, str]]  # of every column of a table
@@ -42,13 +44,14 @@ class DataInfo:
     pool_size: int  # examples outside of the supplied validation and test sets
     test_count: int
     shape: tuple[int, ...]
-    class_count: int
+    class_count: int  # 1 for regression
     byte_count: int
     feature_count: int  # after one-hot encoding, at most
     val_count: int = 0
     group_count: int = 0  # in the pool; 0 if every example is its own group
     has_indicators: bool = False
     majority_fraction: float = 0.0  # of the largest class in the pool
+    task: type[Task[Any]] = Classification
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +59,7 @@ class Dataset:
     """The examples are ordered: the pool, any supplied validation set, any supplied test set."""
 
     x: Array  # (n, height, width, channels) or (n, columns); NaN where a number is missing
-    y: Array  # (n,) classes, counted from 0
+    y: Array  # (n,) classes, counted from 0, or float64 values
     test_count: int = 0
     notes: tuple[str, ...] = ()  # how the reader interpreted the user's files
     metadata: Metadata = field(default_factory=Metadata)
@@ -72,8 +75,12 @@ class Dataset:
         return len(self.y) - self.val_count - self.test_count
 
     @property
+    def task(self) -> type[Task[Any]]:
+        return TASKS[self.metadata.get("task", Classification.name)]
+
+    @property
     def class_count(self) -> int:
-        return int(self.y.max()) + 1
+        return self.task.count_outputs(self.y)
 
     @cached_property
     def first_duplicate_indices(self) -> Array:
@@ -110,14 +117,15 @@ class Dataset:
             val_count=self.val_count,
             group_count=group_count if group_count < pool_size else 0,
             has_indicators=bool(self.metadata.get("indicators")),
-            majority_fraction=float(np.bincount(self.y[:pool_size]).max() / pool_size),
+            majority_fraction=float(np.unique_counts(self.y[:pool_size]).counts.max() / pool_size),
+            task=self.task,
         )
 
     def compute_digest(self) -> str:
         """Return a hash of the content, which is the same for any file format."""
         digest = hashlib.sha256(f"{self.x.dtype} {self.x.shape} {self.test_count}".encode())
         digest.update(np.ascontiguousarray(self.x).data)
-        digest.update(self.y.astype("<i8").data)
+        digest.update(self.y.astype(f"<{np.dtype(self.task.target_dtype).kind}8").data)
         # The optional parts count only where they exist, so that plain data keeps its digest.
         if self.val_count or self.get_categories():
             digest.update(f"{self.val_count} {list(self.get_categories())}".encode())

@@ -4,11 +4,12 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from dropexp.core.arrays import BLOCK_SIZE, Array, make_slices, map_slices
+from dropexp.core.tasks import TASKS, Classification, Task
 from dropexp.data.dataset import MAX_CATEGORIES, ColumnInfo, Dataset, has_large_offset
 
 # In a column with more than FEW_CATEGORIES, those under MIN_CATEGORY_COUNT rows are pooled.
@@ -20,7 +21,7 @@ class Encoder:
     """Maps raw examples to network inputs: (one-hot encoded and imputed − mean) / scale."""
 
     shape: tuple[int, ...]  # of a raw example
-    class_names: list[str]
+    task: Task[Any]
     columns: list[ColumnInfo]  # of a table, with the categories that have a feature
     other_columns: list[str]  # the label, and then those that are not features
     image_size: list[int] | None
@@ -54,6 +55,7 @@ class Encoder:
 
     def to_arrays(self) -> dict[str, Array]:
         layout = {
+            "task": self.task.name,
             "shape": self.shape,
             "columns": self.columns,
             "other_columns": self.other_columns,
@@ -65,7 +67,6 @@ class Encoder:
             "input_scale": self.scale,
             "input_fill": self.fill,
             "feature_names": np.array(self.get_feature_names(), str),
-            "class_names": np.array(self.class_names, str),
             "input_layout": np.array(json.dumps(layout)),
         }
 
@@ -74,7 +75,7 @@ class Encoder:
         layout = json.loads(arrays["input_layout"].item())
         return cls(
             tuple(layout["shape"]),
-            arrays["class_names"].tolist(),
+            TASKS[layout.get("task", Classification.name)].from_arrays(arrays),
             layout["columns"],
             layout["other_columns"],
             layout["image_size"],
@@ -151,9 +152,9 @@ def fit_transform(
     other_columns = [
         n for n, _ in sorted(roles, key=lambda r: r[1] != "Labels") if n not in features
     ]
-    class_names = metadata.get("class_names") or list(map(str, range(dataset.class_count)))
+    task = dataset.task.fit(dataset.y, rows[:train_size], metadata.get("class_names", ()))
     layout = columns, other_columns, metadata.get("image_size"), max_value
-    encoder = Encoder(shape, class_names, *layout, fill, mean, scale)
+    encoder = Encoder(shape, task, *layout, fill, mean, scale)
     return encoder, encoder.normalize_inputs(x)
 
 

@@ -24,7 +24,7 @@ SAMPLE_PATH = Path(__file__).parent / "sample" / f"{SAMPLE}.npz"
 NAMES = (*SOURCES, SAMPLE)
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".data", ".dat", ".xlsx", ".parquet")
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zip")
-TABLE_SETTINGS = (*COLUMN_SETTINGS, *COLUMN_LIST_SETTINGS, "header", "decimal")
+TABLE_SETTINGS = (*COLUMN_SETTINGS, *COLUMN_LIST_SETTINGS, "header", "decimal", "task")
 MAX_HASHED_BYTES = 100_000_000
 
 
@@ -72,6 +72,13 @@ def check_no_table_settings(settings: Settings) -> None:
 
 
 def load_dataset(settings: Settings, directory: Path) -> cache.CachedData:
+    has_classes = (
+        settings.dataset in NAMES or resolve_dataset_path(settings.dataset, directory).is_dir()
+    )
+    if has_classes and settings.task == "regression":
+        raise InputError(
+            f"task: {settings.dataset} has classes. For regression, give a table or an .npz."
+        )
     if settings.dataset in SOURCES:
         check_no_table_settings(settings)
         return load_named_dataset(SOURCES[settings.dataset])
@@ -89,7 +96,7 @@ def load_dataset(settings: Settings, directory: Path) -> cache.CachedData:
         if path.suffix.lower() != ".npz":
             return read_table(path, settings)
         check_no_table_settings(settings)
-        return read_arrays(load_npz(path), str(path))
+        return read_arrays(load_npz(path), str(path), settings.task)
 
     key = cache.compute_cache_key(path.resolve(), [settings[name] for name in TABLE_SETTINGS])
     fingerprint = compute_content_fingerprint(path)
@@ -102,7 +109,7 @@ def load_from_memory(data: Any, settings: Settings) -> cache.CachedData:
         return data
     if isinstance(data, Mapping):
         check_no_table_settings(settings)
-        dataset = read_arrays(data, "the dataset dict")
+        dataset = read_arrays(data, "the dataset dict", settings.task)
     else:
         dataset = read_table(data, settings)
     return cache.write_entry(get_memory_key(dataset.compute_digest()), dataset, "")

@@ -14,6 +14,9 @@ class DataSettings:
     """A size of 0 is unset, and is resolved from the data."""
 
     dataset: Text = declare_setting("cifar10", "the name of a data set, or a path", Role.READER)
+    task: Literal["classification", "regression"] | None = declare_setting(
+        None, "classification or regression", Role.READER
+    )
     label_column: Text | None = declare_setting(None, COLUMN, Role.READER)
     group_column: Text | None = declare_setting(None, COLUMN, Role.READER)
     split_column: Text | None = declare_setting(None, COLUMN, Role.READER)

@@ -9,6 +9,7 @@ import numpy as np
 from dropexp.core.arrays import Array
 from dropexp.core.seeding import create_stream
 from dropexp.core.settings import Settings
+from dropexp.core.tasks import Task
 from dropexp.data.dataset import Dataset
 from dropexp.data.encoder import Encoder, fit_transform
 
@@ -28,8 +29,13 @@ class DataSplits:
     cache: dict[str, Any] = field(default_factory=dict)  # for runs that share these splits
 
     @property
+    def task(self) -> Task[Any]:
+        return self.encoder.task
+
+    @property
     def class_count(self) -> int:
-        return len(self.encoder.class_names)
+        """The number of classes, or 1 for regression."""
+        return self.task.output_count
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -71,7 +77,7 @@ def order_rows(dataset: Dataset, rows: Array, seed: int | None, stream_name: str
     Without a `seed`, the groups keep their order, unless that is sorted by class.
     """
     _, group_indices = np.unique(dataset.groups[rows], return_inverse=True)
-    labels = dataset.y[rows]
+    labels = dataset.task.compute_strata(dataset.y[rows])
     # A group is stratified by its rarest class, so that rare classes reach every split.
     by_rarity = np.lexsort((np.bincount(labels)[labels], group_indices))
     strata = labels[by_rarity][np.flatnonzero(np.diff(group_indices[by_rarity], prepend=-1))]

@@ -20,6 +20,7 @@ from dropexp.core.settings import (
     collect_settings,
     is_enabled,
 )
+from dropexp.core.tasks import Classification
 from dropexp.data.dataset import DataInfo
 from dropexp.data.settings import DataSettings
 from dropexp.data.splits import DataSplits
@@ -34,6 +35,7 @@ from dropexp.mlp.training.trainer import Trainer
 
 LATE_SETTINGS = ("epochs", "dropout_epochs", "patience", "lr_decay", "lr_schedule", "warmup_epochs")
 DROPOUT_SETTINGS = ("keep_ratio", "input_keep_ratio", "dropout_noise", "dropout_scaling")
+CLASS_SETTINGS = ("label_smoothing", "label_noise", "class_weight")
 EPOCH_HOOKS = (
     "start_epoch",
     "end_epoch",
@@ -93,6 +95,10 @@ class MlpBackend:
     def resolve_settings(self, params: Hyperparameters, data: DataInfo | None) -> Hyperparameters:
         assert data
         settings = params.settings
+        for name in CLASS_SETTINGS if data.task is not Classification else ():
+            if is_enabled(self.schema.builtin, name, settings):
+                message = f"{name} needs classes, and the task is {data.task.name}. Remove it."
+                raise SettingConflictError(name, message)
         # The defaults follow the whole data set, so that a train_size sweep changes nothing else.
         batch_size = settings.batch_size or min(100, max(8, data.pool_size // 12))
         epochs = settings.epochs or (100 if data.pool_size < 2000 else 25)

@@ -8,7 +8,6 @@ import numpy as np
 from dropexp.core.arrays import Array
 from dropexp.core.records import RunSpec
 from dropexp.data.splits import DataSplits
-from dropexp.mlp.nn.losses import log_softmax
 from dropexp.mlp.regularizers.base import Regularizer
 from dropexp.mlp.training.artifacts import get_named_parameters
 from dropexp.mlp.training.checkpoints import decode_state, encode_state
@@ -49,7 +48,7 @@ def compute_gradient_errors(
         network.values[:] = values
         logits, targets = model.compute_gradients(x.copy(), y)
         penalty = sum(each.compute_penalty(network) for each in model.regularizers)
-        return float(penalty - (targets * log_softmax(logits)).sum(axis=1).mean())
+        return float(penalty + model.loss.compute_value(logits, targets))
 
     def compute_slope(index: int, step_size: float) -> float:
         original, losses = values[index], []

@@ -103,9 +103,10 @@ def describe_clauses(condition: ConditionSummary, summary: Summary) -> Iterator[
         else:
             yield describe_change(condition, column)
         if is_below_floor(condition, column):
-            yield "does not beat the majority class"
+            yield f"does not beat the {summary.plan.task.floor_name}"
         if is_underfitting(condition):
-            drop = describe_significant_change(condition.differences["train_acc"], "train_acc")
+            training = f"train_{summary.plan.task.score.name}"
+            drop = describe_significant_change(condition.differences[training], training)
             yield f"underfits, as it {drop}"
         elif summary.gap in condition.differences and condition.is_evaluated:
             yield describe_change(condition, summary.gap)

@@ -14,11 +14,10 @@ from dropexp.analysis.recommendation import (
 )
 from dropexp.analysis.summary import Summary
 from dropexp.analysis.verdicts import (
-    MIN_BASELINE_SKILL,
-    compute_skill,
     find_obstacle,
+    has_clear_skill,
 )
-from dropexp.core.metrics import ACCURACY, Metric, parse_column
+from dropexp.core.metrics import Metric, parse_column
 from dropexp.core.text import format_count, format_list
 from dropexp.report.findings import (
     describe_significant_change,
@@ -30,8 +29,7 @@ DECIDED = (Verdict.WORSE, Verdict.EQUIVALENT, Verdict.NO_EFFECT)  # in favour of
 
 
 def is_unbeaten_floor(summary: Summary, metric: Metric) -> bool:
-    skills = [compute_skill(c, summary.held_out, metric) for c in summary.conditions if c.done]
-    return all(skill is not None and skill <= MIN_BASELINE_SKILL for skill in skills)
+    return not any(has_clear_skill(c, summary.held_out, metric) for c in summary.conditions)
 
 
 def describe_headline(summary: Summary) -> str:
@@ -55,12 +53,12 @@ def describe_dataset(summary: Summary) -> str:
         missing = "a held-out metric" if has_runs else column
         return f"There is no answer: no finished run has {missing}."
     headline = describe_answer(summary)
-    if is_unbeaten_floor(summary, ACCURACY):
-        floor = format_number(
-            recommend_condition(summary).get_mean(f"{summary.held_out}_floor") or 0, "val_acc"
-        )
-        warning = f"No condition beats the majority class, which scores {floor}% accuracy."
-        is_chance = summary.metric.sign > 0 and is_unbeaten_floor(summary, summary.metric)
+    if is_unbeaten_floor(summary, (task := summary.plan.task).score):
+        floor = recommend_condition(summary).get_mean(f"{summary.held_out}_floor") or 0
+        score = task.floor_format.format(format_number(floor, task.score.name))
+        warning = f"No condition beats the {task.floor_name}, which scores {score}."
+        metric = summary.metric
+        is_chance = not metric.scores_probabilities and is_unbeaten_floor(summary, metric)
         headline = warning if is_chance else f"{headline} {warning}"
     headline = " ".join([headline, *describe_caveats(summary)])
     if missing_count := sum(c.missing_count for c in conditions):

@@ -8,6 +8,7 @@ from dropexp.analysis.summary import Summary
 from dropexp.core.metrics import SPLIT_NAMES, parse_column
 from dropexp.core.records import RunStatus
 from dropexp.core.text import format_count, format_list, format_value
+from dropexp.report.numbers import format_number
 
 
 def describe_notes(summary: Summary) -> list[str]:
@@ -134,8 +135,12 @@ def describe_data(summary: Summary) -> Iterator[str]:
     conditions = [c for c in summary.conditions if f"{split}_floor" in c.values]
     if not conditions:
         return
-    floor = format_range((100 * (c.get_mean(f"{split}_floor") or 0) for c in conditions), ".1f")
-    yield f"Always predicting the majority class scores {floor}% accuracy."
+    task, floors = summary.plan.task, [c.get_mean(f"{split}_floor") or 0 for c in conditions]
+    ends = dict.fromkeys(
+        format_number(each, task.score.name) for each in (min(floors), max(floors))
+    )
+    score = task.floor_format.format(" to ".join(ends))
+    yield f"Always predicting the {task.floor_name} scores {score}."
     copy_counts = [round(c.get_mean(f"{split}_copies") or 0, 1) for c in conditions]
     if any(copy_counts):
         size = format_range((c.candidate.settings.get(f"{split}_size", 0) for c in conditions), ",")

@@ -7,7 +7,9 @@ from dropexp.core.metrics import Unit, parse_column
 
 def format_number(value: float, column: str, is_signed: bool = False) -> str:
     unit = parse_column(column).metric.unit
-    spec = f"{'+' if is_signed else ''}z{'.1f' if unit is Unit.FRACTION else '#.3g'}"
+    is_large = 999.5 <= abs(value) < 1e7  # such as a price, which reads better without an exponent
+    digits = ".1f" if unit is Unit.FRACTION else ".0f" if is_large else "#.3g"
+    spec = f"{'+' if is_signed else ''}z{digits}"
     return format(unit.value * value, spec).removesuffix(".")
 
 

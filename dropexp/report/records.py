@@ -19,7 +19,6 @@ from dropexp.report.findings import count_wins
 from dropexp.report.notes import format_overrides
 from dropexp.store.runs import Run
 from dropexp.store.tables import format_csv, merge_columns
-from dropexp.study.expectations import BEST_COLUMNS
 from dropexp.study.plan import Candidate, Plan
 
 Records = Sequence[dict[str, Any]]
@@ -59,7 +58,7 @@ def build_statistics(summary: Summary, condition: ConditionSummary) -> dict[str,
             for k, v in ((c, condition.get_mean(c)), (f"{c}_sd", condition.get_sd(c)))
         }
 
-    p_values = {}
+    p_values, task = {}, summary.plan.task
     record = {qualify_name("n", summary.columns): len(condition.done)} | get_means(summary.columns)
     for column in summary.compared_columns:
         if not column.startswith("train_"):
@@ -85,14 +84,14 @@ def build_statistics(summary: Summary, condition: ConditionSummary) -> dict[str,
         "diverged": condition.diverged_count,
         "missing": condition.missing_count,
         **({"at_edge": edges or None} if summary.plan.tuned else {}),
-        **get_means([*BEST_COLUMNS, "seconds_per_epoch"]),
-        "majority_acc": condition.get_mean(f"{summary.held_out}_floor"),
+        **get_means([*task.list_best_columns(), "seconds_per_epoch"]),
+        task.floor_column: condition.get_mean(f"{summary.held_out}_floor"),
         "copies_of_training": condition.get_mean(f"{summary.held_out}_copies"),
     }
     # A logged column such as best_epoch is also one of ours, with the same mean.
-    record |= qualify_keys(statistics, set(summary.columns).difference(BEST_COLUMNS))
+    record |= qualify_keys(statistics, set(summary.columns).difference(task.list_best_columns()))
     return {
-        key: round(v, 8) + 0.0 if isinstance(v, float) else v for key, v in record.items()
+        key: summary.round_value(v) if isinstance(v, float) else v for key, v in record.items()
     } | p_values
 
 
@@ -102,7 +101,7 @@ def build_trial_record(summary: Summary, search: Search, trial: Trial) -> dict[s
     record["n"] = len(finished)
     for name in (summary.tuning_column, "val_loss"):
         score = trial.compute_score(name, summary.plan)
-        record[name] = round(score, 8) if finished and math.isfinite(score) else None
+        record[name] = summary.round_value(score) if finished and math.isfinite(score) else None
     rows = (
         [trial.last_row] if trial.last_row else [r.get_rows(slice(-1, None))[0] for r in finished]
     )

@@ -9,12 +9,12 @@ from dropexp.analysis.ranks import compute_mean_ranks, group_by_dataset
 from dropexp.analysis.summary import Summary
 from dropexp.analysis.verdicts import is_underfitting
 from dropexp.core.errors import InputError, suggest_name
-from dropexp.core.metrics import parse_column
+from dropexp.core.metric_names import BUILTIN_NAMES
+from dropexp.core.metrics import Metric, parse_column, round_significant
 from dropexp.core.settings import qualify_name
 from dropexp.core.text import format_settings, format_value
 from dropexp.report.findings import count_wins
 from dropexp.report.numbers import format_interval, format_mean_and_sd
-from dropexp.study.expectations import BEST_COLUMNS
 
 UNITS = "Mean ± SD over seeds, rates in %. Differences have 95% confidence intervals."
 TITLES = frozendict(
@@ -61,25 +61,38 @@ def list_main_columns(summary: Summary) -> list[str]:
     ]
 
 
+def is_computed(summary: Summary, metric: Metric) -> bool:
+    """Return False for a metric that is in the study only because the user logs it."""
+    floors = {name for c in summary.conditions for name in c.values if name.endswith("_floor")}
+    is_regression_metric = summary.plan.task.has_unit and metric in summary.plan.task.metrics
+    return bool(
+        metric.name in BUILTIN_NAMES
+        or f"val_{metric.name}_floor" in floors
+        or (floors and is_regression_metric)
+    )
+
+
 def list_detail_columns(summary: Summary) -> list[str]:
-    split, main = summary.held_out, list_main_columns(summary)
+    split, main, task = summary.held_out, list_main_columns(summary), summary.plan.task
     custom = [
         name
         for name in summary.columns
-        if not parse_column(name).metric.compute_per_example and not parse_column(name).is_gap
+        if not parse_column(name).is_gap and not is_computed(summary, parse_column(name).metric)
     ]
     names = [
         f"d_{summary.column}_p",
-        f"{split}_acc",
-        "val_acc",
+        f"{split}_{task.score.name}",
+        f"val_{task.score.name}",
+        f"{split}_{task.fit_metric.name}",
         f"{split}_loss",
         f"d_{split}_loss",
         f"{split}_ece",
+        f"{split}_nll",
         *custom,
     ]
     return [
         name
-        for name in (*names, "best_epoch", "best_val_acc", "seconds_per_epoch")
+        for name in (*names, "best_epoch", f"best_val_{task.score.name}", "seconds_per_epoch")
         if name not in main
     ]
 
@@ -91,7 +104,7 @@ def list_paper_columns(summary: Summary) -> list[str]:
         f"train_{summary.metric.name}",
         column,
         f"d_{column}",
-        f"{summary.held_out}_loss",
+        f"{summary.held_out}_{'r2' if summary.plan.task.has_unit else 'loss'}",
         summary.gap,
         verdict,
     ]
@@ -105,7 +118,7 @@ def resolve_column_names(summary: Summary, names: Sequence[str]) -> list[str]:
         *taken,
         *differences,
         *(f"{name}_p" for name in differences),
-        *BEST_COLUMNS,
+        *summary.plan.task.list_best_columns(),
         *(qualify_name(name, taken) for name in TITLES),
     ]
     names = [n if n in known else re.sub("_(sd|low|high)$", "", n) for n in names]
@@ -169,7 +182,7 @@ def find_best_indices(summary: Summary, name: str) -> list[int]:
     if not (is_held_out and column.sign) or len(summary.conditions) < 2:
         return []
     scores = {
-        index: (condition.candidate.data_digest, round(column.sign * mean, 12))
+        index: (condition.candidate.data_digest, round_significant(column.sign * mean))
         for index, condition in enumerate(summary.conditions)
         if (mean := condition.get_mean(name)) is not None
     }

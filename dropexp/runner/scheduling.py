@@ -9,6 +9,7 @@ from typing import Any
 
 from dropexp.core.console import logger, track_progress
 from dropexp.core.errors import InputError
+from dropexp.core.metrics import Unit, parse_column
 from dropexp.core.pruning import Pruner
 from dropexp.core.records import EpochMetrics, RunStatus
 from dropexp.core.version import METRIC_VERSIONS
@@ -67,8 +68,10 @@ def create_writer(
 
 def describe_progress(job: Job, history: Sequence[EpochMetrics]) -> str:
     row = history[-1] if history else {}
-    score = f", epoch {row['epoch']:g}, val_acc {row['val_acc']:.1%}" if "val_acc" in row else ""
-    return f"; {job.label}{score}"
+    if (column := f"val_{job.spec.metric}") not in row:
+        return f"; {job.label}"
+    spec = ".1%" if parse_column(column).metric.unit is Unit.FRACTION else ".4g"
+    return f"; {job.label}, epoch {row['epoch']:g}, {column} {row[column]:{spec}}"
 
 
 class Scheduler:

@@ -29,7 +29,7 @@ from dropexp.study.plan import Plan
 STUDY_FILE = "study.json"
 FIGURE_KINDS = (
     *("gap", "curves", "loss", "effects", "response", "calibration"),
-    *("tuning", "heatmap", "filters", "activations"),
+    *("tuning", "heatmap", "filters", "activations", "confusion", "residuals"),
 )
 
 
@@ -155,8 +155,10 @@ class StudyStore:
                 matching = (r for r in earlier if r.is_finished and plan.inputs.accepts(r.inputs))
                 run = next(matching, replace(run.mark_outdated(), is_trial=True))
             lacks_metric = run.final and f"val_{plan.metric}" not in run.final
-            is_outdated = lacks_metric and plan.capabilities.has_builtin_metrics
             is_computed = "val_floor" in run.final  # by dropexp, and not logged
+            is_available = is_computed and plan.task.select_metric(plan.metric).name == plan.metric
+            is_added = is_available and not any(c.endswith(plan.metric) for c in run.final)
+            is_outdated = lacks_metric and (plan.capabilities.has_builtin_metrics or is_added)
             is_older = is_computed and run.metric_versions.get(plan.metric, 1) < plan.metric_version
             return run.mark_outdated() if is_outdated or is_older else run
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dropexp.core.errors import InputError, suggest_name
-from dropexp.core.metric_names import METRIC_ALIASES
+from dropexp.core.metric_names import BUILTIN_NAMES, METRIC_ALIASES
 from dropexp.core.metrics import DECIDING_METRICS, METRICS
 from dropexp.core.records import Capabilities
 from dropexp.core.settings import STUDY_KEYS, Hyperparameters, Schema
@@ -213,7 +213,7 @@ def parse_baseline(
 def parse_metric(raw_value: Any, location: str, allows_custom: bool) -> str | None:
     name = parse_scalar(raw_value)
     name = METRIC_ALIASES.get(name, name) if isinstance(name, str) else name
-    if allows_custom and isinstance(name, str) and name not in METRICS:
+    if allows_custom and isinstance(name, str) and name not in BUILTIN_NAMES:
         return str(raw_value)
     if name is not None and name not in DECIDING_METRICS:
         raise build_value_error(

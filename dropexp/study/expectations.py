@@ -13,15 +13,15 @@ from dropexp.core.metrics import (
     SPLIT_NAMES,
     Unit,
     get_gap_column,
-    list_columns,
     parse_column,
 )
 from dropexp.core.settings import Schema, freeze_value
+from dropexp.core.tasks import TASKS
 from dropexp.study.values import build_value_error, check_keys, parse_scalar, parse_where
 from dropexp.study.yaml_loader import Section
 
-BEST_COLUMNS = ("best_epoch", "best_train_acc", "best_val_acc", "best_gap")
-COLUMNS = tuple(column for split in SPLIT_NAMES for column in list_columns(split))
+BEST_COLUMNS = tuple(name for task in TASKS.values() for name in task.list_best_columns())
+COLUMNS = tuple(c for task in TASKS.values() for s in SPLIT_NAMES for c in task.list_columns(s))
 COLUMNS += tuple(get_gap_column(split, name) for split in GAP_COLUMNS for name in METRICS)
 DIRECTIONS = ("lower", "higher", "not_worse")
 TESTS = ("is", "at_least", "at_most")

@@ -21,6 +21,7 @@ from dropexp.backends.code.sources import list_code_files
 from dropexp.core.metrics import MetricColumn, parse_column
 from dropexp.core.records import Capabilities
 from dropexp.core.settings import Hyperparameters, Role, Settings, freeze_value
+from dropexp.core.tasks import TASKS, Task
 from dropexp.core.text import format_settings
 from dropexp.study.expectations import Expectation, Values
 
@@ -127,6 +128,8 @@ class Plan:
     expect: list[Expectation] = field(default_factory=list)
     import_notes: list[str] = field(default_factory=list)  # on the runs that were left out
     data_notes: list[str] = field(default_factory=list)
+    task_name: str = "classification"
+    class_names: dict[str, list[str]] = field(default_factory=dict)  # by data digest
     metric: str = "acc"
     is_metric_explicit: bool = False
     direction: int = 0  # the declared sign of an improvement in `metric`
@@ -147,10 +150,15 @@ class Plan:
         ids = {id_ for c in self.conditions for each in c.searches.values() for id_ in each}
         if not (
             has_baselines
+            and self.task_name in TASKS
             and ids <= self.candidates.keys()
             and set(self.varying) <= self.declarations.keys()
         ):
             raise ValueError("the plan refers to a missing baseline or setting")
+
+    @property
+    def task(self) -> type[Task[Any]]:
+        return TASKS[self.task_name]
 
     @property
     def first_candidate(self) -> Candidate:

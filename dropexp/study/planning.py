@@ -9,23 +9,19 @@ from typing import Any, NamedTuple
 
 from dropexp.backends.base import Backend, Backends, combine_capabilities
 from dropexp.core.errors import InputError, SettingConflictError
-from dropexp.core.metrics import Unit, describe_unknown_direction, get_metric, parse_column
 from dropexp.core.pruning import MIN_EPOCH_COUNT
 from dropexp.core.settings import STUDY_KEYS, Hyperparameters
 from dropexp.core.system_resources import require_memory
 from dropexp.core.version import METRIC_VERSIONS, TRAINING_VERSION
-from dropexp.data.dataset import DataInfo
 from dropexp.study.baselines import choose_baselines
 from dropexp.study.datasets import ReaderKey, StudyData
 from dropexp.study.definition import RequestedCondition, Study, merge_schemas
+from dropexp.study.objective import check_metrics, choose_metric, choose_task
 from dropexp.study.paths import make_portable
 from dropexp.study.plan import Candidate, Condition, Declaration, Plan
 from dropexp.study.resolution import SizeResolver, get_data_identity
 from dropexp.study.sampling import draw_trials, find_open_ends
 from dropexp.study.seeds import resolve_tune_seeds
-from dropexp.study.values import build_value_error
-
-MAX_MAJORITY_FRACTION = 0.75
 
 
 class ResolvedCandidate(NamedTuple):
@@ -45,20 +41,6 @@ Searches = dict[int | None, list[ResolvedCandidate]]  # by seed
 
 def compute_id(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def choose_metric(study: Study, infos: list[DataInfo]) -> str:
-    """Return the deciding metric. Accuracy says little where one class dominates."""
-    is_imbalanced = any(info.majority_fraction > MAX_MAJORITY_FRACTION for info in infos)
-    metric = study.metric or ("auc" if is_imbalanced else "acc")
-    if (study.min_effect or 0) >= 1 and get_metric(metric).unit is Unit.FRACTION:
-        allowed = f"a fraction for {metric}, such as 0.01 for one point"
-        raise build_value_error(
-            study.get_location("min_effect"), "min_effect", study.min_effect, allowed
-        )
-    if not (study.direction or parse_column(metric).sign):
-        raise InputError(f"{study.get_location('metric')}: {describe_unknown_direction(metric)}.")
-    return metric
 
 
 class Planner:
@@ -83,7 +65,11 @@ class Planner:
         conditions, by_dataset = list(study.iterate_conditions()), defaultdict(list)
         for settings in (each.settings for each in conditions if each.settings.get("dataset")):
             by_dataset[data.get_key(settings)].append(settings)
-        self.metric = choose_metric(study, [data.get_info(key) for key in by_dataset])
+        infos = [data.get_info(key) for key in by_dataset]
+        self.task = choose_task(study, infos)
+        if any(each.capabilities.has_builtin_metrics for each in backends.values()):
+            check_metrics(study, self.task)
+        self.metric = choose_metric(study, self.task, infos)
         is_tuned = any(self.spaces.values())
         needs_test = is_tuned or any(
             self.get_backend(c).selects_on_validation(c) for c in conditions
@@ -266,6 +252,10 @@ class Planner:
             method_keys=[key for key in dict.fromkeys(of_methods) if key not in tuned],
             tuned=tuned,
             baseline_rule=self.rule,
+            task_name=self.task.name,
+            class_names={
+                d.digest: d.metadata.get("class_names", []) for d in self.data.loaded.values()
+            },
             metric=self.metric,
             direction=study.direction,
             metric_version=METRIC_VERSIONS.get(self.metric, 1),

@@ -132,6 +132,6 @@ def warn_of_new_networks(runs: Sequence[Run], metric: str) -> None:
             for values in ([r.final for r in runs], finals)
         )
         logger.warning(
-            f"These weights are of new networks, whose mean {columns[0]} is {actual:.4f} against "
-            f"the recorded {recorded:.4f}. The recorded results are unchanged."
+            f"These weights are of new networks, whose mean {columns[0]} is {actual:.4g} against "
+            f"the recorded {recorded:.4g}. The recorded results are unchanged."
         )

@@ -9,6 +9,7 @@ from simulation import (
     HELD_OUT_SIZE,
     HIGH_EXAMPLE_VARIANCE,
     HIGH_SEED_VARIANCE,
+    METRIC_REGIMES,
     STAGES,
     estimate_interval,
     make_records,
@@ -27,7 +28,6 @@ from dropexp.analysis.intervals import (
     estimate_paired_difference,
     estimate_required_seeds,
 )
-from dropexp.core.metrics import DECIDING_METRICS
 from dropexp.study.seeds import Seeds
 
 
@@ -53,9 +53,10 @@ def test_intervals_have_nominal_coverage_with_correlated_groups(seed_count):
     )
 
 
-def test_intervals_have_nominal_coverage_for_every_deciding_metric():
-    coverage = measure_metric_coverage()
-    assert len(coverage) == len(DECIDING_METRICS)
+@pytest.mark.parametrize("regime", ["two classes", "heavy tails", "groups"])
+def test_intervals_have_nominal_coverage_for_every_deciding_metric(regime):
+    coverage, (task, _) = measure_metric_coverage(regime, 120), METRIC_REGIMES[regime]
+    assert len(coverage) == sum(bool(metric.field) for metric in task.metrics)
     assert min(coverage.values()) >= 0.93
 
 

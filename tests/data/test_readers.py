@@ -107,8 +107,8 @@ def test_id_columns_are_ignored(name, numbers):
         (CLEAN.replace("colour", "Kind"), "more than one column"),
         (CLEAN.replace("dog", "cat"), "fewer than two classes"),
         (CLEAN.replace("red", "rød").encode("latin1"), "CSV UTF-8"),
-        ("a,kind\n" + "".join(f"{i % 3},{i / 7}\n" for i in range(15)), "not a classification"),
-        ("a,kind\n" + "".join(f"{i % 3},{i * 9}\n" for i in range(99)), "not a classification"),
+        ("a,kind\n" + "".join(f"{i % 3},{i * 9}\n" for i in range(99)), "task: regression"),
+        ("a,kind\n" + "".join(f"{i % 3},c{i}\n" for i in range(99)), "not a classification"),
         ("a,kind\n", "too few rows"),
         ("", "holds no table"),
     ],
@@ -166,7 +166,7 @@ def test_npz_layouts_are_loaded(arrays, x, test_count):
         ({"x": PIXELS, "y": CLASSES, "x_test": PIXELS, "y_test": -np.ones(6, int)}, "label -1"),
         ({"x": PIXELS, "y": CLASSES[1:]}, "6 examples and 5 labels"),
         ({"x": PIXELS * np.float64(1e300), "y": CLASSES}, "infinite"),
-        ({"x": PIXELS, "y": np.linspace(0, 1, 6)}, "not a classification"),
+        ({"x": PIXELS, "y": np.linspace(0, 1e-20, 6)}, "Change its unit"),
     ],
 )
 def test_invalid_npz_error_names_cause(arrays, words):

@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import arrays as array_strategy
 from dropexp.core import arrays
 from dropexp.mlp.nn.activations import GELU, ReLU, Tanh
 from dropexp.mlp.nn.layers import Affine
-from dropexp.mlp.nn.losses import compute_cross_entropy_gradient, log_softmax, one_hot
+from dropexp.mlp.nn.losses import CrossEntropy, log_softmax
 from dropexp.mlp.nn.optimizers import SGD, Adam, RMSprop
 from dropexp.mlp.regularizers.dropconnect import DropConnectAffine
 from dropexp.mlp.regularizers.dropout import DropoutLayer
@@ -56,14 +56,14 @@ def test_loss_gradient_matches_finite_differences():
     expected = compute_numeric_gradient(
         lambda: -log_softmax(logits)[range(4), labels].mean(), logits
     )
-    gradient = compute_cross_entropy_gradient(logits, one_hot(labels, 3))
+    gradient = CrossEntropy().compute_gradient(logits, np.eye(3)[labels])
     np.testing.assert_allclose(gradient, expected, atol=1e-8)
 
 
 @given(array_strategy(np.float32, (3, 4), elements=st.floats(-1e6, 1e6, width=32)))
 def test_softmax_is_finite_and_gives_no_subnormal_gradient(logits):
     np.testing.assert_allclose(np.exp(log_softmax(logits)).sum(axis=1), 1, rtol=1e-5)
-    gradient = np.abs(compute_cross_entropy_gradient(logits, one_hot(np.arange(3), 4)))
+    gradient = np.abs(CrossEntropy().compute_gradient(logits, np.eye(3, 4, dtype="f")))
     assert ((gradient == 0) | (gradient > np.finfo(np.float32).tiny)).all()
 
 

@@ -16,7 +16,7 @@ from regularizer_cases import ENABLED_SETTINGS, NAMES, VARIANT_SETTINGS, get_ena
 
 from dropexp.core.settings import Role
 from dropexp.mlp import regularizers
-from dropexp.mlp.nn.losses import log_softmax, one_hot
+from dropexp.mlp.nn.losses import log_softmax
 from dropexp.mlp.regularizers.dropconnect import DropConnectAffine
 from dropexp.mlp.regularizers.dropout import DropoutLayer
 from dropexp.mlp.regularizers.normalization import BatchNorm, LayerNorm
@@ -216,9 +216,7 @@ def test_layer_norm_standardizes_each_example():
 
 
 def test_label_smoothing_gives_expected_targets():
-    _, targets = create_regularizer(label_smoothing=0.3)[1].change_batch(
-        None, one_hot(np.array([1]), 3)
-    )
+    _, targets = create_regularizer(label_smoothing=0.3)[1].change_batch(None, np.eye(3)[[1]])
     assert targets[0] == pytest.approx([0.1, 0.8, 0.1])
 
 

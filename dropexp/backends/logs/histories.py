@@ -8,6 +8,7 @@ from dropexp.backends.logs.base import LoggedRow
 from dropexp.backends.logs.scales import convert_percentages
 from dropexp.core.metric_names import normalize_columns
 from dropexp.core.metrics import (
+    DEFAULT_METRICS,
     GAP_COLUMNS,
     find_deciding_column,
     parse_column,
@@ -69,7 +70,7 @@ def ends_in_nan(history: Sequence[EpochMetrics], metric: str) -> bool:
     column = find_deciding_column(metric, False, last_values, ("test", "val"))
     deciding = parse_column(column or metric).metric
     metrics = (parse_column(name).metric for name, v in last_values.items() if not math.isfinite(v))
-    return any(each.field or each == deciding for each in metrics)
+    return any(each.name in DEFAULT_METRICS or each == deciding for each in metrics)
 
 
 def build_logged_result(history: Sequence[EpochMetrics], metric: str) -> RunResult:

@@ -15,7 +15,7 @@ from dropexp.core.system_resources import require_memory
 from dropexp.core.text import format_list
 from dropexp.data.dataset import Dataset, Metadata
 from dropexp.data.readers.assembly import SPLITS, assemble_dataset
-from dropexp.data.readers.labels import encode_labels
+from dropexp.data.readers.labels import convert_values, encode_labels, is_regression
 
 CHANNEL_COUNTS = (1, 3, 4)
 ARRAY_NAME = re.compile(r"(x|y|groups)(?:_(train|val|test)(?:(?<=val)id)?)?", re.IGNORECASE)
@@ -58,7 +58,7 @@ def group_by_split(arrays: Mapping[str, Any], source: str) -> dict[str, dict[str
     return parts
 
 
-def read_arrays(arrays: Mapping[str, Any], source: str) -> Dataset:
+def read_arrays(arrays: Mapping[str, Any], source: str, task: str | None = None) -> Dataset:
     parts = group_by_split(arrays, source)
     xs = [convert_examples(part["x"], source) for part in parts.values()]
     ys = [convert_labels(part["y"], source) for part in parts.values()]
@@ -71,16 +71,20 @@ def read_arrays(arrays: Mapping[str, Any], source: str) -> Dataset:
                 f"{xs[0].shape[1:]}. Save both with one shape."
             )
     labels, shape = np.concatenate(ys), xs[0].shape[1:]
-    classes, first_indices = encode_labels(labels, f"y in {source}")
+    if is_regression(labels, f"y in {source}", task, is_table=False):
+        targets, metadata = convert_values(labels, f"y in {source}"), Metadata(task="regression")
+    else:
+        targets, first_indices = encode_labels(labels, f"y in {source}")
+        metadata = Metadata(class_names=labels[first_indices].astype(str).tolist())
     notes = []
     if len(shape) == 3 and shape[2] not in CHANNEL_COUNTS:
         notes.append(f"Read as {shape[0]}×{shape[1]} images with {shape[2]} channels.")
     return assemble_dataset(
         source,
         np.concatenate(xs),
-        classes,
+        targets,
         np.repeat([SPLITS.index(split) for split in parts], [len(y) for y in ys]),
-        Metadata(class_names=labels[first_indices].astype(str).tolist()),
+        metadata,
         notes,
         concatenate_groups(list(parts.values()), source),
     )

@@ -32,7 +32,7 @@ def assemble_dataset(
         x, y, split_indices = x[order], y[order], split_indices[order]
         groups = None if groups is None else groups[order]
     train_count, val_count, test_count = np.bincount(split_indices, minlength=3).tolist()
-    if (is_unknown := ~np.isin(y, y[:train_count])).any():
+    if "class_names" in metadata and (is_unknown := ~np.isin(y, y[:train_count])).any():
         index = is_unknown.argmax()
         raise InputError(
             f"{source}: the {SPLITS[split_indices[index]]} set has the label "

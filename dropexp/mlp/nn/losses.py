@@ -1,4 +1,9 @@
-"""Softmax cross-entropy. Logits and targets have the shape (examples, classes)."""
+"""The losses. Logits and targets have the shape (examples, outputs)."""
+
+import math
+from collections.abc import Iterator
+from functools import reduce
+from typing import Protocol
 
 import numpy as np
 
@@ -9,29 +14,75 @@ from dropexp.core.arrays import Array
 MIN_LOGIT = -30
 
 
+class Loss(Protocol):
+    def compute_value(self, logits: Array, targets: Array) -> float: ...
+
+    def compute_gradient(self, logits: Array, targets: Array) -> Array: ...
+
+    def compute_outputs(self, logits: Array) -> Array:
+        """Return the network's output in evaluation."""
+
+    def average_outputs(self, samples: Iterator[Array], count: int) -> Array:
+        """Return the output of an ensemble, given that of its `count` members."""
+
+
 def log_softmax(logits: Array) -> Array:
     shifted = logits - logits.max(axis=1, keepdims=True)  # so that exp cannot overflow
     log_probabilities: Array = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
     return log_probabilities
 
 
-def one_hot(labels: Array, class_count: int) -> Array:
-    targets = np.zeros((len(labels), class_count), np.float32)
-    targets[np.arange(len(labels)), labels] = 1
-    return targets
-
-
-def compute_cross_entropy_gradient(
-    logits: Array, targets: Array, is_weighted: bool = False
-) -> Array:
-    """Return the gradient of mean(-Σ targets · log softmax(logits)): (softmax - targets) / n.
+class CrossEntropy:
+    """mean(−Σ targets · log softmax(logits)), whose gradient is (softmax − targets) / n.
 
     With class weights folded into `targets`, a row no longer sums to 1, and scales its softmax.
     """
-    grad: Array = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), MIN_LOGIT))
-    grad /= grad.sum(axis=1, keepdims=True)
-    if is_weighted:
-        grad *= targets.sum(axis=1, keepdims=True)
-    grad -= targets
-    grad /= len(logits)
-    return grad
+
+    def __init__(self, is_weighted: bool = False) -> None:
+        self.is_weighted = is_weighted
+
+    def compute_value(self, logits: Array, targets: Array) -> float:
+        return float(-(targets * log_softmax(logits)).sum(axis=1).mean())
+
+    def compute_gradient(self, logits: Array, targets: Array) -> Array:
+        grad: Array = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), MIN_LOGIT))
+        grad /= grad.sum(axis=1, keepdims=True)
+        if self.is_weighted:
+            grad *= targets.sum(axis=1, keepdims=True)
+        grad -= targets
+        grad /= len(logits)
+        return grad
+
+    def compute_outputs(self, logits: Array) -> Array:
+        return log_softmax(logits)
+
+    def average_outputs(self, samples: Iterator[Array], count: int) -> Array:
+        """Return the logarithm of the mean probabilities."""
+        return np.asarray(reduce(np.logaddexp, samples) - math.log(count))
+
+
+class SquaredError:
+    """mean((logits − targets)²), whose gradient is 2·(logits − targets) / n."""
+
+    def compute_value(self, logits: Array, targets: Array) -> float:
+        return float(np.square(logits - targets).mean())
+
+    def compute_gradient(self, logits: Array, targets: Array) -> Array:
+        return np.asarray((logits - targets) * (2 / len(logits)))
+
+    def compute_outputs(self, logits: Array) -> Array:
+        return logits
+
+    def average_outputs(self, samples: Iterator[Array], count: int) -> Array:
+        """Return two columns: the mean and the variance, by Welford's method."""
+        mean, squares = next(samples), 0.0
+        for index, sample in enumerate(samples, start=2):
+            step = sample - mean
+            mean = mean + step / index
+            squares = squares + step * (sample - mean)
+        return np.hstack([mean, squares / count + np.zeros_like(mean)])
+
+
+LOSSES: frozendict[str, type[Loss]] = frozendict(
+    {"cross-entropy": CrossEntropy, "squared error": SquaredError}
+)

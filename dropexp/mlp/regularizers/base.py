@@ -12,7 +12,8 @@ from dropexp.data.dataset import DataInfo
 from dropexp.data.splits import DataSplits
 from dropexp.mlp.nn.network import Block, Network
 
-# Maps inputs, and a name that is unique to this slice of them, to log-probabilities.
+# Maps inputs, and a name that is unique to this slice of them, to log-probabilities, or
+# for regression to standardized values.
 Predictor = Callable[[Array, str], Array]
 
 
@@ -71,7 +72,7 @@ class Regularizer:
         return learning_rate
 
     def change_batch(self, x: Array, targets: Array) -> tuple[Array, Array]:
-        """Return the inputs (n, features) and the one-hot targets (n, classes) to train on."""
+        """Return the inputs (n, features) and the one-hot or standardized targets (n, outputs)."""
         return x, targets
 
     def compute_penalty(self, network: Network) -> float:

@@ -22,7 +22,7 @@ from dropexp.core.settings import Settings as RunSettings
 from dropexp.core.text import format_value
 from dropexp.data.dataset import DataInfo
 from dropexp.mlp.nn.layers import Layer
-from dropexp.mlp.nn.losses import log_softmax
+from dropexp.mlp.nn.losses import LOSSES
 from dropexp.mlp.nn.network import Block, Network, apply_layers
 from dropexp.mlp.regularizers.base import Predictor, Regularizer, has_hidden_layers
 
@@ -64,7 +64,8 @@ class DropoutLayer(Layer):
         return x * self.keep_ratio if self.is_enabled and self.scaling == "test_time" else x
 
     def sample_output(self, x: Array, rng: np.random.Generator) -> Array:
-        return x * self.draw_noise(x, rng)
+        """All examples share the mask, so that equal examples get equal outputs."""
+        return x * self.draw_noise(x[:1], rng)
 
     def forward(self, x: Array) -> Array:
         self.noise = self.draw_noise(x, self.rng)
@@ -171,9 +172,9 @@ class InputDropout(DropoutBase):
 
 
 class MonteCarlo(Regularizer):
-    """Evaluates the mean of the probabilities over `mc_samples` dropout masks.
+    """Evaluates the mean prediction of `mc_samples` thinned networks (Gal and Ghahramani 2016).
 
-    Every evaluation draws the same masks, from a stream that training does not use.
+    Every example and evaluation gets the same masks, from a stream that training does not use.
     """
 
     setting = "mc_samples"
@@ -188,17 +189,16 @@ class MonteCarlo(Regularizer):
         slots = (slot for block in network.blocks for slot in (block.input_dropout, block.dropout))
         first_index = network.layers.index(next(filter(None, slots)))
 
-        def sample_log_probabilities(x: Array, rng: np.random.Generator) -> Array:
+        loss = LOSSES[self.data.task.loss_name]()
+
+        def sample_outputs(x: Array, rng: np.random.Generator) -> Array:
             for layer in network.layers[first_index:]:
                 x = layer.sample_output(x, rng)
-            return log_softmax(x)
+            return loss.compute_outputs(x)
 
-        def average_samples(x: Array, slice_name: str) -> Array:
-            rng = create_stream(self.streams.seed, f"monte carlo {slice_name}")
+        def average_samples(x: Array, _: str) -> Array:
+            rng, count = create_stream(self.streams.seed, "monte carlo"), self.settings.mc_samples
             x = apply_layers(network.layers[:first_index], x)  # the same in every sample
-            total = sample_log_probabilities(x, rng)
-            for _ in range(self.settings.mc_samples - 1):
-                total = np.logaddexp(total, sample_log_probabilities(x, rng))
-            return total - math.log(self.settings.mc_samples)
+            return loss.average_outputs((sample_outputs(x, rng) for _ in range(count)), count)
 
         return average_samples

@@ -66,6 +66,7 @@ def export_weights(trainer: Trainer) -> dict[str, Array]:
     encoded = encode_state(plugins, plugin_arrays, is_strict=False)
     state = {"attributes": attributes, "val_start": splits.train_size, "plugins": encoded}
     arrays = get_named_arrays(model.network) | splits.encoder.to_arrays()
+    arrays |= splits.task.to_arrays(trainer.predict_split("val"))
     arrays |= {f"plugin{index}": array for index, array in enumerate(plugin_arrays)}
     arrays["model_state"] = np.array(json.dumps(state))
     if plugins and not predicts_as_evaluated(trainer, arrays):
@@ -75,11 +76,12 @@ def export_weights(trainer: Trainer) -> dict[str, Array]:
 
 def predicts_as_evaluated(trainer: Trainer, arrays: Mapping[str, Array]) -> bool:
     """Return whether `arrays` hold all of the plug-ins' state that affects predictions."""
-    rows, expected = trainer.splits.slices["val"], trainer.predict_split("val").log_probabilities
+    rows = trainer.splits.slices["val"]
+    expected = trainer.model.predict(trainer.x[rows], rows.start)
     with suppress(Exception):  # a plug-in may fail without its state
         saved = SavedModel(trainer.spec, arrays, [type(r) for r in trainer.model.regularizers])
         actual = saved.model.predict(trainer.splits.x[rows], rows.start)
-        return np.allclose(np.exp(actual), np.exp(expected), atol=1e-3)
+        return np.allclose(actual, expected, rtol=1e-3, atol=1e-3)
     return False
 
 
@@ -111,10 +113,9 @@ class SavedModel:
 
     @np.errstate(all="ignore")
     def predict(self, raw: Array, offset: int) -> Array:
-        """Return the class probabilities of `raw`, which starts at `offset` of the input."""
-        return np.exp(
-            self.model.predict(self.encoder.transform(raw), self.val_start, offset), dtype=float
-        )
+        """Return the task's estimates for `raw`, which starts at `offset` of the input."""
+        outputs = self.model.predict(self.encoder.transform(raw), self.val_start, offset)
+        return self.encoder.task.compute_estimates(outputs)
 
 
 def export_probes(trainer: Trainer) -> dict[str, Array]:

@@ -7,14 +7,13 @@ from itertools import pairwise
 import numpy as np
 
 from dropexp.core.arrays import Array, make_slices, map_slices
-from dropexp.core.metrics import METRICS
 from dropexp.core.records import RunSpec
 from dropexp.core.seeding import Streams, create_stream
 from dropexp.core.settings import Settings
 from dropexp.data.splits import DataSplits
 from dropexp.mlp.nn.activations import ACTIVATIONS
 from dropexp.mlp.nn.layers import Affine
-from dropexp.mlp.nn.losses import compute_cross_entropy_gradient, log_softmax, one_hot
+from dropexp.mlp.nn.losses import LOSSES, CrossEntropy
 from dropexp.mlp.nn.network import Block, Network, apply_layers
 from dropexp.mlp.nn.optimizers import SGD, Adam, Optimizer, RMSprop
 from dropexp.mlp.regularizers import REGULARIZERS
@@ -62,18 +61,25 @@ class Model:
         blocks: Sequence[Block],
         regularizer_types: Sequence[type[Regularizer]],
     ) -> None:
-        self.settings, self.class_count = spec.settings, splits.class_count
+        self.settings, self.task = spec.settings, splits.task
+        self.metric = self.task.select_metric(spec.metric)
         self.class_weights = compute_class_weights(spec.settings, splits)
+        is_weighted = self.class_weights is not None
+        self.loss = loss = (
+            CrossEntropy(is_weighted) if is_weighted else LOSSES[self.task.loss_name]()
+        )
         self.streams = Streams(spec.seed)
         self.regularizers = []
         for cls in regularizer_types:
             settings = spec.settings if cls in REGULARIZERS else Settings(spec.values)
-            self.regularizers.append(cls(settings, splits, self.streams, METRICS[spec.metric]))
+            self.regularizers.append(cls(settings, splits, self.streams, self.metric))
         for regularizer in self.regularizers:
             regularizer.change_blocks(blocks)
         self.network = network = Network(blocks)
         self.optimizer = create_optimizer(spec.settings, network)
-        self.predictor: Predictor = lambda x, _: log_softmax(apply_layers(network.layers, x))
+        self.predictor: Predictor = lambda x, _: loss.compute_outputs(
+            apply_layers(network.layers, x)
+        )
         for regularizer in self.regularizers:
             self.predictor = regularizer.change_predictor(self.predictor, network)
 
@@ -114,13 +120,13 @@ class Model:
 
     def compute_gradients(self, x: Array, labels: Array) -> tuple[Array, Array]:
         """Fill the network's gradients. Return the logits and targets that produced them."""
-        targets = one_hot(labels, self.class_count)
+        targets = self.task.encode_targets(labels)
         for regularizer in self.regularizers:
             x, targets = regularizer.change_batch(x, targets)
         if (weights := self.class_weights) is not None:  # a weighted mean, as in PyTorch
             targets = targets * weights / weights[labels].mean()
         logits = self.network.forward(x)
-        self.network.backward(compute_cross_entropy_gradient(logits, targets, weights is not None))
+        self.network.backward(self.loss.compute_gradient(logits, targets))
         for regularizer in self.regularizers:
             regularizer.add_gradient(self.network)
         return logits, targets
@@ -134,14 +140,17 @@ class Model:
             regularizer.after_step(self.network)
 
     def predict(self, x: Array, first_index: int = 0, offset: int = 0) -> Array:
-        """Return log-probabilities in evaluation mode.
+        """Return log-probabilities or standardized values, in evaluation mode.
 
-        Monte Carlo masks depend on `first_index`, where the split starts, and the `offset` in it.
+        The name that a plug-in's predictor gets has `first_index`, where the split starts, and the
+        `offset` in it.
         """
-        result = np.empty((len(x), self.class_count), x.dtype)
+        outputs: dict[int, Array] = {}
 
         def predict_batch(batch: slice) -> None:
-            result[batch] = self.predictor(x[batch], f"from {first_index} {offset + batch.start}")
+            outputs[batch.start] = self.predictor(
+                x[batch], f"from {first_index} {offset + batch.start}"
+            )
 
         map_slices(predict_batch, make_slices(len(x), EVALUATION_BATCH_SIZE))
-        return result
+        return np.concatenate([outputs[start] for start in sorted(outputs)], dtype=x.dtype)

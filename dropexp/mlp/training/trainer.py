@@ -8,13 +8,12 @@ from dataclasses import dataclass, field
 from dropexp.backends.evaluation import (
     build_run_result,
     evaluate_epoch,
-    evaluate_rung,
     has_diverged,
 )
 from dropexp.core.arrays import Array, make_slices
-from dropexp.core.metrics import METRICS
+from dropexp.core.predictions import Predictions
 from dropexp.core.pruning import MIN_EPOCH_COUNT, RUNG_FRACTIONS, should_prune
-from dropexp.core.records import EpochMetrics, Predictions, RunResult, RunSpec
+from dropexp.core.records import EpochMetrics, RunResult, RunSpec
 from dropexp.core.seeding import create_stream
 from dropexp.data.splits import DataSplits
 from dropexp.mlp.regularizers.base import Regularizer, monitors_validation
@@ -35,7 +34,6 @@ class Trainer:
         self, spec: RunSpec, splits: DataSplits, regularizer_types: Sequence[type[Regularizer]]
     ) -> None:
         self.spec, self.settings, self.splits = spec, spec.settings, splits
-        self.metric = METRICS[spec.metric]
         self.x, self.y = splits.x, splits.y.copy()
         blocks = create_blocks(spec, splits)
         if should_use_subspace(spec.settings, regularizer_types, splits):
@@ -84,17 +82,17 @@ class Trainer:
 
     def predict_split(self, split: str) -> Predictions:
         rows = self.splits.slices[split]
-        return Predictions(self.model.predict(self.x[rows], rows.start), self.y[rows])
+        outputs = self.model.predict(self.x[rows], rows.start)
+        predictions: Predictions = self.splits.task.decode_outputs(outputs, self.y[rows])
+        return predictions
 
     def record_epoch(self, epoch: int) -> bool:
         """Append the epoch's metrics to the history. Return whether training must stop."""
         history, model = self.state.history, self.model
         training_values = model.load_evaluation_values()
-        if self.has_curves or epoch == self.settings.epochs:
-            self.predictions = {split: self.predict_split(split) for split in ("train", "val")}
-            metrics = evaluate_epoch(epoch, self.metric, **self.predictions)
-        else:
-            metrics = evaluate_rung(epoch, self.metric, self.predict_split("val"))
+        names = ("train", "val") if self.has_curves or epoch == self.settings.epochs else ("val",)
+        self.predictions = {name: self.predict_split(name) for name in names}
+        metrics = evaluate_epoch(epoch, model.task, model.metric, self.predictions)
         history.append(metrics | {"seconds": time.perf_counter() - self.start_time})
         self.is_pruned = should_prune(self.spec.pruners, history)
         if self.is_pruned or has_diverged(history):
@@ -122,4 +120,4 @@ class Trainer:
         predictions = {
             name: cached.get(name) or self.predict_split(name) for name in self.splits.slices
         }
-        return build_run_result(history, final_epoch, predictions, self.splits, self.metric)
+        return build_run_result(history, final_epoch, predictions, self.splits, model.metric)

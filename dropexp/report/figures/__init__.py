@@ -9,6 +9,7 @@ from dropexp.report.figures import (
     calibration,
     curves,
     effects,
+    errors,
     gap,
     heatmap,
     probes,
@@ -28,6 +29,8 @@ KINDS: frozendict[str, Callable[[Canvas], Plot]] = frozendict(
     heatmap=heatmap.draw_heatmap,
     filters=probes.draw_filters,
     activations=probes.draw_activations,
+    confusion=errors.draw_confusion,
+    residuals=errors.draw_residuals,
 )
 FILE_FORMATS = ("png", "svg", "pdf")
 

@@ -1,21 +1,23 @@
-"""A reliability diagram: accuracy against confidence."""
+"""A reliability diagram: how often a model is right, against how often it claims to be."""
 
 import numpy as np
+from scipy.special import ndtri
 
-from dropexp.analysis.conditions import ConditionSummary
 from dropexp.core.arrays import Array
 from dropexp.core.errors import InputError
-from dropexp.core.metrics import bin_confidence
+from dropexp.core.metrics import ECE, NLL, SPLIT_NAMES, Unit
+from dropexp.core.metrics.classification import bin_confidence
 from dropexp.report.figures import style
 from dropexp.report.figures.canvas import Canvas, Plot
+from dropexp.report.figures.errors import read_examples
+from dropexp.report.numbers import format_number
 
 MIN_BIN_SIZE = 10
+LEVELS = np.array([*np.linspace(0.1, 0.9, 9), 0.95, 0.99])
 
 
-def compute_reliability(condition: ConditionSummary, split: str) -> tuple[Array, Array]:
-    """Return the mean confidence and the accuracy of each bin, pooled over seeds."""
-    records = np.concatenate([run.read_held_out() for run in condition.done.values()])
-    records = records[records["test"] == (split == "test")]
+def compute_reliability(records: Array) -> tuple[Array, Array]:
+    """Return the mean confidence and the accuracy of each bin."""
     confidence = records["confidence"].astype(float)
     bins = bin_confidence(confidence)
     counts = np.bincount(bins)
@@ -26,31 +28,43 @@ def compute_reliability(condition: ConditionSummary, split: str) -> tuple[Array,
     return x, y
 
 
+def compute_coverage(records: Array) -> tuple[Array, Array]:
+    """Return the levels of central prediction intervals, and the fraction of targets in each."""
+    return LEVELS, (np.abs(records["z_score"])[:, None] <= ndtri((1 + LEVELS) / 2)).mean(axis=0)
+
+
+# By task: the field that it needs, its curve, the metric in its legend, and what is observed.
+DIAGRAMS = frozendict(
+    classification=("confidence", compute_reliability, ECE, "accuracy"),
+    regression=("z_score", compute_coverage, NLL, "interval coverage"),
+)
+
+
 def draw_calibration(canvas: Canvas) -> Plot:
     canvas.require_finished_run()
-    split = canvas.summary.held_out
-    if not any(
-        f"{split}_ece" in c.values and f"{split}_floor" in c.values for c in canvas.conditions
-    ):
-        raise InputError(
-            "This plot needs each example's confidence, which logged, imported and format 1 runs "
-            "lack. Use evaluate_model in a trainer, or run the study with --force."
-        )
+    split, legend_count = canvas.summary.held_out, 0
+    field, compute_curve, metric, observed = DIAGRAMS[canvas.summary.plan.task_name]
     key = "below the diagonal is overconfident"
     plot, sections = canvas.create_sections(min(4.5, 0.85 * canvas.width), key)
     for section, conditions in sections:
         axes, legend = section.subplots(), {}
         axes.plot([0, 100], [0, 100], color=style.GREY, linestyle=":", linewidth=1)
-        for condition in conditions:
-            if (ece := condition.get_mean(f"{split}_ece")) is not None:
-                confidence, accuracy = compute_reliability(condition, split)
-                line_style = legend[f"{canvas.get_name(condition)}: ECE {100 * ece:.1f}%"] = (
-                    canvas.get_style(condition)
-                )
-                x, y = 100 * confidence, 100 * accuracy
-                axes.plot(x, y, markersize=3, linewidth=1.2, **line_style._asdict())
-        canvas.style_axes(axes, "confidence (%)", style.format_axis_title(f"{split}_acc"))
+        for condition in (c for c in conditions if f"{split}_floor" in c.values):
+            mean = condition.get_mean(f"{split}_{metric.name}")
+            if mean is not None and (records := read_examples(condition, split, field)) is not None:
+                x, y = compute_curve(records)
+                score = format_number(mean, metric.name) + "%" * (metric.unit is Unit.FRACTION)
+                line_style = canvas.get_style(condition)
+                legend[f"{canvas.get_name(condition)}: {metric.title} {score}"] = line_style
+                axes.plot(100 * x, 100 * y, markersize=3, linewidth=1.2, **line_style._asdict())
+        canvas.style_axes(axes, "confidence (%)", f"{SPLIT_NAMES[split]} {observed} (%)")
         axes.set(xlim=(0, 102), ylim=(0, 102), aspect="equal")
         if legend:
             canvas.add_legend(section, legend)
+            legend_count += 1
+    if not legend_count:
+        raise InputError(
+            "This plot needs each example's confidence, which logged, imported and format 1 runs "
+            "lack. Use evaluate_model in a trainer, or run the study with --force."
+        )
     return plot

@@ -119,7 +119,11 @@ class Canvas:
     def curve_metric(self) -> str:
         """The metric to show by epoch. By default, one that was recorded for every epoch."""
         name = parse_column(self.column).metric.name
-        candidates = [name] if self.is_metric_requested else [name, "acc", "loss"]
+        candidates = (
+            [name]
+            if self.is_metric_requested
+            else [name, self.summary.plan.task.score.name, "loss"]
+        )
         return next(filter(self.get_curve_columns, candidates), name)
 
     @property

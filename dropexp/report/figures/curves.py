@@ -53,12 +53,14 @@ def draw_curve(
 
 
 def draw_floor(canvas: Canvas, axes: Axes, conditions: Conditions, column: str) -> None:
-    """Draw the accuracy of the majority class, if it is near the curves."""
-    floors = [floor for c in conditions if (floor := c.get_mean(column.replace("_acc", "_floor")))]
-    if column not in ("train_acc", "val_acc") or not floors:
+    """Draw the score of the trivial prediction, if it is near the curves."""
+    task, (split, metric, is_gap) = canvas.summary.plan.task, parse_column(column)
+    floors = [floor for c in conditions if (floor := c.get_mean(f"{split}_floor"))]
+    if metric is not task.score or is_gap or not floors:
         return
-    floor, (low, high) = 100 * float(np.mean(floors)), axes.get_ylim()
-    if floor > low - max(3, (high - low) / 4):
+    floor, (low, high) = style.get_scale(column) * float(np.mean(floors)), axes.get_ylim()
+    margin = max(0 if task.has_unit else 3, (high - low) / 4)
+    if low - margin < floor < high + margin:
         axes.axhline(floor, color=style.GREY, linestyle=":", linewidth=1)
         options = {
             "color": "#555555",
@@ -66,9 +68,7 @@ def draw_floor(canvas: Canvas, axes: Axes, conditions: Conditions, column: str) 
             "ha": "right",
             "va": "bottom",
         }
-        axes.text(
-            1, floor, "majority class", transform=axes.get_yaxis_transform(), fontdict=options
-        )
+        axes.text(1, floor, task.floor_name, transform=axes.get_yaxis_transform(), fontdict=options)
 
 
 def draw_overlay(canvas: Canvas, axes: Axes, conditions: Conditions, column: str) -> None:

@@ -155,16 +155,15 @@ def iterate_predictions(
 def iterate_ensemble(
     models: Sequence[SavedModel], batches: Iterable[Batch]
 ) -> Iterator[pd.DataFrame]:
-    class_names, offset = np.array(models[0].encoder.class_names, object), 0
+    task, offset = models[0].encoder.task, 0
     for batch in batches:
-        probabilities = np.mean([m.predict(batch.get_raw(m.encoder), offset) for m in models], 0)
-        if not np.isfinite(probabilities).all():
-            index = offset + np.isfinite(probabilities).all(axis=1).argmin() + 1
+        estimates = np.mean([m.predict(batch.get_raw(m.encoder), offset) for m in models], 0)
+        if not np.isfinite(estimates).all():
+            index = offset + np.isfinite(estimates).all(axis=1).argmin() + 1
             raise InputError(
                 f"Example {index} has values so large that the network overflows. Correct it."
             )
-        frame = pd.DataFrame(probabilities, columns=[f"probability_{name}" for name in class_names])
-        frame.insert(0, "prediction", class_names[np.argmax(probabilities, axis=1)])
+        frame = pd.DataFrame(task.build_columns(estimates))
         if batch.files:
             frame.insert(0, "file", list(batch.files))
         offset += len(frame)
@@ -176,9 +175,9 @@ def iterate_ensemble(
 def write_csv(frames: Iterable[pd.DataFrame], file: TextIO) -> None:
     for index, frame in enumerate(frames):
         for name in frame.columns.intersection(["file", "prediction"]):
-            frame[name] = frame[name].map(
-                {text: format_cell(text) for text in frame[name].unique()}
-            )
+            # A value keeps more digits than a probability, as it may have a large offset.
+            format_value = "{:.12g}".format if frame[name].dtype == float else format_cell
+            frame[name] = frame[name].map({v: format_value(v) for v in frame[name].unique()})
         text = frame.to_csv(
             index=False, header=index == 0, float_format="%.6g", lineterminator="\n"
         )

@@ -24,7 +24,7 @@ from dropexp.data.readers.images import read_pixels
 from dropexp.data.readers.tables import TYPED_SUFFIXES, convert_frame, read_typed_file
 from dropexp.workflows.prediction.columns import encode_columns, select_features
 
-# A multiple of the evaluation batch size, so that Monte Carlo dropout draws the run's own masks.
+# A multiple of the evaluation batch size, so that a plug-in's predictor gets the run's own slices.
 BATCH_SIZE = 4096
 MAX_SCALE_RATIO = 50  # detects pixels from 0 to 255 against 0 to 1
 LUMA_WEIGHTS = (0.299, 0.587, 0.114)  # ITU-R BT.601, as in Pillow

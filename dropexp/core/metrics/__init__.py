@@ -9,17 +9,17 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dropexp.core.arrays import Array
-from dropexp.core.metric_names import SIGNS
-from dropexp.core.records import Predictions
+from dropexp.core.metric_names import BUILTIN_NAMES, SIGNS
+from dropexp.core.metrics import classification, regression
+from dropexp.core.predictions import Predictions
 
 SPLIT_NAMES = frozendict(train="training", val="validation", test="test")
 GAP_COLUMNS = frozendict(val="gap", test="test_gap")
-CALIBRATION_BIN_COUNT = 15
 
 
 class Unit(Enum):
@@ -35,97 +35,56 @@ class Metric:
     title: str
     sign: int  # of an improvement; 0 if it is unknown
     unit: Unit
-    compute_per_example: Callable[[Predictions], Array] | None  # None for a custom metric
+    compute_per_example: Callable[[Any], Array] | None  # of its task's predictions; None if custom
     field: str = ""  # where held-out records keep the per-example values, if they do
-    weights_classes_equally: bool = False
+    depends_on_rare_class: bool = False
+    scores_probabilities: bool = False  # so that overconfidence can put it behind the floor
 
     def compute_value(self, predictions: Predictions) -> float:
         assert self.compute_per_example
         return float(self.compute_per_example(predictions).mean(dtype=np.float64))
 
 
-def compute_correct(predictions: Predictions) -> Array:
-    return np.asarray(predictions.log_probabilities.argmax(axis=1) == predictions.labels)
+def compute_loss(predictions: Predictions) -> Array:
+    return predictions.compute_losses()
 
 
-def compute_cross_entropy(predictions: Predictions) -> Array:
-    labels = predictions.labels
-    return -predictions.log_probabilities[np.arange(len(labels)), labels]
-
-
-def compute_brier(predictions: Predictions) -> Array:
-    """Σ (probability − one-hot label)², halved for two classes as in scikit-learn."""
-    errors = np.exp(predictions.log_probabilities)
-    errors[np.arange(len(errors)), predictions.labels] -= 1
-    return np.asarray(np.square(errors).sum(axis=1) / (2 if errors.shape[1] == 2 else 1))
-
-
-def compute_balanced_accuracy(predictions: Predictions) -> Array:
-    """The mean recall of the classes that occur. An example of a rare class has more influence."""
-    correct = compute_correct(predictions)
-    _, classes, counts = np.unique(predictions.labels, return_inverse=True, return_counts=True)
-    recalls = np.bincount(classes, correct) / counts
-    weights = len(correct) / (len(counts) * counts[classes])
-    return np.asarray(recalls.mean() + weights * (correct - recalls[classes]))
-
-
-def compute_placements(scores: Array, others: Array) -> Array:
-    """Return the fraction of `others` below each of `scores`. A tie counts half."""
-    ordered = np.sort(others)
-    return (ordered.searchsorted(scores, "left") + ordered.searchsorted(scores, "right")) / (
-        2 * len(others)
-    )
-
-
-def compute_auc(predictions: Predictions) -> Array:
-    """The macro one-vs-rest ROC AUC, with the placement values of DeLong et al. (1988)."""
-    labels, classes = predictions.labels, np.unique(predictions.labels)
-    if len(classes) < 2:
-        return np.full(len(labels), np.nan)
-    values, all_scores = np.zeros(len(labels)), predictions.compute_ranking_scores()
-    for class_index in classes:
-        scores, is_positive = all_scores[:, class_index], labels == class_index
-        positive = compute_placements(scores[is_positive], scores[~is_positive])
-        negative = 1 - compute_placements(scores[~is_positive], scores[is_positive])
-        auc = positive.mean()
-        values += auc
-        values[is_positive] += (positive - auc) * len(labels) / len(positive)
-        values[~is_positive] += (negative - auc) * len(labels) / len(negative)
-    return values / len(classes)
-
-
-def compute_confidence(predictions: Predictions) -> Array:
-    return np.asarray(np.exp(predictions.log_probabilities.max(axis=1)))
-
-
-def bin_confidence(confidence: Array) -> Array:
-    return np.minimum((confidence * CALIBRATION_BIN_COUNT).astype(int), CALIBRATION_BIN_COUNT - 1)
-
-
-def compute_calibration_error(predictions: Predictions) -> Array:
-    """|accuracy − mean confidence| in each example's confidence bin (Guo et al. 2017)."""
-    confidence = compute_confidence(predictions)
-    bins = bin_confidence(confidence)
-    totals = np.bincount(bins, compute_correct(predictions) - confidence)
-    return np.asarray(np.abs(totals[bins]) / np.bincount(bins)[bins])
-
-
-ACCURACY = Metric("acc", "accuracy", 1, Unit.FRACTION, compute_correct, "correct")
-LOSS = Metric("loss", "loss", -1, Unit.NUMBER, compute_cross_entropy, "loss")
+ACCURACY = Metric("acc", "accuracy", 1, Unit.FRACTION, classification.compute_correct, "correct")
+LOSS = Metric("loss", "loss", -1, Unit.NUMBER, compute_loss, "loss", scores_probabilities=True)
 BALANCED_ACCURACY = Metric(
     "balanced_acc",
     "balanced accuracy",
     1,
     Unit.FRACTION,
-    compute_balanced_accuracy,
+    classification.compute_balanced_accuracy,
     "balanced_acc",
-    True,
+    depends_on_rare_class=True,
 )
-AUC = Metric("auc", "AUC", 1, Unit.FRACTION, compute_auc, "auc", True)
-BRIER = Metric("brier", "Brier score", -1, Unit.NUMBER, compute_brier, "brier")
-ECE = Metric("ece", "ECE", -1, Unit.FRACTION, compute_calibration_error)
-METRICS = frozendict({m.name: m for m in (ACCURACY, LOSS, BALANCED_ACCURACY, AUC, BRIER, ECE)})
+AUC = Metric("auc", "AUC", 1, Unit.FRACTION, classification.compute_auc, "auc", True)
+BRIER = Metric(
+    "brier", "Brier score", -1, Unit.NUMBER, classification.compute_brier, "brier", False, True
+)
+ECE = Metric("ece", "ECE", -1, Unit.FRACTION, classification.compute_calibration_error)
+F1 = Metric("f1", "F1", 1, Unit.NUMBER, classification.compute_f1, "f1", True)
+AVERAGE_PRECISION = Metric(
+    "average_precision",
+    "average precision",
+    1,
+    Unit.NUMBER,
+    classification.compute_average_precision,
+    "average_precision",
+    depends_on_rare_class=True,
+)
+RMSE = Metric("rmse", "RMSE", -1, Unit.NUMBER, regression.compute_rmse, "rmse")
+MAE = Metric("mae", "MAE", -1, Unit.NUMBER, regression.compute_mae, "mae")
+R2 = Metric("r2", "R²", 1, Unit.NUMBER, regression.compute_r2, "r2")
+NLL = Metric("nll", "NLL", -1, Unit.NUMBER, regression.compute_nll, "nll", False, True)
+CLASSIFICATION_METRICS = (ACCURACY, LOSS, BALANCED_ACCURACY, AUC, BRIER, ECE, F1, AVERAGE_PRECISION)
+REGRESSION_METRICS = (RMSE, LOSS, MAE, R2, NLL)
+METRICS = frozendict({m.name: m for m in (*CLASSIFICATION_METRICS, *REGRESSION_METRICS)})
 DECIDING_METRICS = tuple(name for name, metric in METRICS.items() if metric.field)
+# Logged runs without a `metric` are judged by the first of these that they have.
+DEFAULT_METRICS = tuple(name for name in BUILTIN_NAMES if name in DECIDING_METRICS)
 
 
 def get_metric(name: str) -> Metric:
@@ -203,15 +162,9 @@ def find_deciding_column(
     names = [name for name in available if not name.startswith(("epoch", "seconds", "best_"))]
     others = sorted(map(parse_column, names), key=lambda column: not column.metric.sign)
     custom = [column.metric.name for column in others if not column.is_gap]
-    metrics = [metric] if is_explicit else [metric, *DECIDING_METRICS, *custom]
+    metrics = [metric] if is_explicit else [metric, *DEFAULT_METRICS, *custom]
     columns = (*(f"{split}_{name}" for name in metrics for split in splits), *metrics)
     return next((column for column in columns if column in available), None)
-
-
-def list_columns(split: str) -> list[str]:
-    """Return the built-in columns of `split`."""
-    columns = [f"{split}_{name}" for name in METRICS]
-    return [columns[0], GAP_COLUMNS[split], *columns[1:]] if split in GAP_COLUMNS else columns
 
 
 def describe_unknown_direction(metric: str) -> str:
@@ -219,3 +172,8 @@ def describe_unknown_direction(metric: str) -> str:
         f"it is not known whether a higher {metric} is better. Set `metric: {metric}`, and "
         "`direction: minimize` or `direction: maximize`"
     )
+
+
+def round_significant(value: float) -> float:
+    """Remove the rounding error of a sum, at any magnitude."""
+    return float(f"{value:.12g}")

@@ -1,0 +1,106 @@
+"""The interface of a task. The class describes the task, and an instance is fitted to one run."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Self
+
+from dropexp.core.arrays import Array
+from dropexp.core.metrics import GAP_COLUMNS, Metric, get_gap_column
+
+
+class Task[P](ABC):
+    """P is the type of its predictions."""
+
+    name: ClassVar[str]
+    loss_name: ClassVar[str]  # of the built-in network
+    target_dtype: ClassVar[str]  # in the data cache
+    metrics: ClassVar[tuple[Metric, ...]]
+    score: ClassVar[Metric]  # recorded for every epoch, and the default for verdicts
+    fit_metric: ClassVar[Metric]  # is 1 for a perfect fit, and shows underfitting
+    floor_name: ClassVar[str]  # the trivial prediction
+    floor_column: ClassVar[str]  # its score in summary.csv
+    floor_format: ClassVar[str]  # for its score in a sentence
+    chance_skill: ClassVar[float]  # a model with at most this skill has learned nothing
+    has_unit: ClassVar[bool]  # whether its metrics can have any magnitude
+
+    @classmethod
+    def select_metric(cls, name: str) -> Metric:
+        """Return the metric `name`, or `score` if user code computes it."""
+        return next((each for each in cls.metrics if each.name == name), cls.score)
+
+    @classmethod
+    def list_columns(cls, split: str) -> list[str]:
+        first, *others = (f"{split}_{metric.name}" for metric in cls.metrics)
+        return [first, *[get_gap_column(split, cls.score.name)] * (split in GAP_COLUMNS), *others]
+
+    @classmethod
+    def list_best_columns(cls) -> list[str]:
+        """Return the columns of the values at a run's best epoch."""
+        name = cls.score.name
+        columns = "epoch", f"train_{name}", f"val_{name}", get_gap_column("val", name)
+        return [f"best_{column}" for column in columns]
+
+    @staticmethod
+    @abstractmethod
+    def count_outputs(targets: Array) -> int: ...
+
+    @staticmethod
+    @abstractmethod
+    def compute_strata(targets: Array) -> Array:
+        """Return an integer for each example. Every split gets the same fractions of them."""
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, targets: Array, train_rows: Array, class_names: Sequence[str]) -> Self: ...
+
+    @property
+    @abstractmethod
+    def output_count(self) -> int: ...
+
+    @abstractmethod
+    def encode_targets(self, targets: Array) -> Array:
+        """Return what the network is trained to output, as (n, outputs) float32."""
+
+    @abstractmethod
+    def decode_outputs(self, outputs: Array, targets: Array) -> P:
+        """Return the predictions of the built-in network."""
+
+    @abstractmethod
+    def export_targets(self, targets: Array) -> Array:
+        """Return a copy of `targets` for a user's trainer."""
+
+    @abstractmethod
+    def check_output(self, output: Array, example_count: int) -> None:
+        """Raise InputError unless a trainer's `output` is valid."""
+
+    @abstractmethod
+    def import_outputs(self, outputs: Array, targets: Array) -> P:
+        """Return the predictions of a user's trainer."""
+
+    def calibrate_predictions(self, predictions: Mapping[str, P]) -> Mapping[str, P]:
+        """Return the predictions by split, with what is fitted on the validation set."""
+        return predictions
+
+    @abstractmethod
+    def compute_floors(self, targets: Array, train_targets: Array) -> dict[str, float]:
+        """Return the scores of the trivial prediction. `floor` is that of `score`."""
+
+    @abstractmethod
+    def describe_examples(self, predictions: P) -> dict[str, Array]:
+        """Return the held-out fields that figures need."""
+
+    @abstractmethod
+    def to_arrays(self, val: P) -> dict[str, Array]:
+        """Return what `from_arrays` needs to predict, given the final validation predictions."""
+
+    @classmethod
+    @abstractmethod
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> Self: ...
+
+    @abstractmethod
+    def compute_estimates(self, outputs: Array) -> Array:
+        """Return the (n, k) float64 values that an ensemble averages."""
+
+    @abstractmethod
+    def build_columns(self, estimates: Array) -> dict[str, Array]:
+        """Return the columns that `predict` writes."""

@@ -1,0 +1,106 @@
+"""Predicting a class. The network outputs log-probabilities."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from dropexp.core.arrays import Array
+from dropexp.core.errors import InputError
+from dropexp.core.metrics import ACCURACY, BRIER, CLASSIFICATION_METRICS, F1, LOSS
+from dropexp.core.metrics.classification import compute_confidence
+from dropexp.core.predictions import ClassPredictions
+from dropexp.core.tasks.base import Task
+
+
+@dataclass(frozen=True)
+class Classification(Task[ClassPredictions]):
+    name, loss_name, target_dtype = "classification", "cross-entropy", "<i4"
+    metrics, score, fit_metric = CLASSIFICATION_METRICS, ACCURACY, ACCURACY
+    floor_name, floor_column, floor_format = "majority class", "majority_acc", "{}% accuracy"
+    chance_skill, has_unit = 0.03, False
+
+    class_names: Sequence[str]
+    positive_class: int = 1  # of two: the rarer one in the data set, or else the second
+
+    @staticmethod
+    def count_outputs(targets: Array) -> int:
+        return int(targets.max()) + 1
+
+    @staticmethod
+    def compute_strata(targets: Array) -> Array:
+        return targets
+
+    @classmethod
+    def fit(cls, targets: Array, train_rows: Array, class_names: Sequence[str]) -> Self:
+        counts = np.bincount(targets, minlength=2)
+        return cls(class_names or list(map(str, range(len(counts)))), int(counts[1] <= counts[0]))
+
+    @property
+    def output_count(self) -> int:
+        return len(self.class_names)
+
+    def encode_targets(self, targets: Array) -> Array:
+        one_hot = np.zeros((len(targets), len(self.class_names)), np.float32)
+        one_hot[np.arange(len(targets)), targets] = 1
+        return one_hot
+
+    def decode_outputs(self, outputs: Array, targets: Array) -> ClassPredictions:
+        return ClassPredictions(outputs, targets, None, self.positive_class)
+
+    def export_targets(self, targets: Array) -> Array:
+        return targets.astype(np.int64)
+
+    def check_output(self, output: Array, example_count: int) -> None:
+        if output.shape != (example_count, self.output_count):
+            raise InputError(
+                f"predict returned the shape {output.shape}, and ({example_count}, "
+                f"{self.output_count}) is expected. Return a probability for each example and class"
+            )
+        # NaN passes, and is recorded as divergence. The tolerance allows for half precision.
+        if (output < 0).any() or (np.abs(output.sum(axis=1) - 1) > 0.02).any():
+            raise InputError(
+                "predict returned values that are not probabilities: rows must be non-negative and "
+                "sum to 1. If they are logits, apply a softmax"
+            )
+
+    def import_outputs(self, outputs: Array, targets: Array) -> ClassPredictions:
+        return ClassPredictions.from_probabilities(outputs, targets, self.positive_class)
+
+    def compute_floors(self, targets: Array, train_targets: Array) -> dict[str, float]:
+        """The trivial prediction is the class frequencies of the training set."""
+        prior = np.bincount(train_targets, minlength=self.output_count) / len(train_targets)
+        constant = self.import_outputs(np.tile(prior, (len(targets), 1)), targets)
+        counts = np.unique_counts(targets).counts
+        positive_fraction = float(np.mean(targets == self.positive_class))
+        return {
+            "floor": ACCURACY.compute_value(constant),
+            **{f"{each.name}_floor": each.compute_value(constant) for each in (LOSS, BRIER, F1)},
+            "balanced_acc_floor": 1 / len(counts),
+            "auc_floor": 0.5,
+            "average_precision_floor": positive_fraction if len(prior) == 2 else 1 / len(counts),
+            "balance": float(counts.min() / counts.mean()),  # 1 if the classes are equally common
+        }
+
+    def describe_examples(self, predictions: ClassPredictions) -> dict[str, Array]:
+        return {
+            "confidence": compute_confidence(predictions).astype("<f2"),
+            "label": predictions.targets.astype("<i2"),
+            "prediction": predictions.log_probabilities.argmax(axis=1).astype("<i2"),
+        }
+
+    def to_arrays(self, val: ClassPredictions) -> dict[str, Array]:
+        return {"class_names": np.array(self.class_names, str)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
+        return cls(arrays["class_names"].tolist())
+
+    def compute_estimates(self, outputs: Array) -> Array:
+        return np.asarray(np.exp(outputs, dtype=float))
+
+    def build_columns(self, estimates: Array) -> dict[str, Array]:
+        names = (f"probability_{name}" for name in self.class_names)
+        predictions = np.array(self.class_names, object)[estimates.argmax(axis=1)]
+        return {"prediction": predictions} | dict(zip(names, estimates.T, strict=True))
