@@ -29,6 +29,7 @@ WITHOUT_CIFAR = [
     "seeds=2",
     "epochs=2",
 ]
+SHORT_SEARCH = ["seeds=2", "epochs=4", "train_size=200", "val_size=200", "test_size=200"]
 
 
 def read_page(path):
@@ -132,7 +133,7 @@ def run_tutorial(name, overrides=()):
     ("name", "overrides", "expected_files"),
     [
         ("cs231n", WITHOUT_CIFAR, ["results/cs231n/gap.png", "results/scaling/loss.png"]),
-        ("new-regularizer", (), ["results/noise/tuning.png", "effects.pdf", "table.tex"]),
+        ("new-regularizer", SHORT_SEARCH, ["results/noise/tuning.png", "effects.pdf", "table.tex"]),
     ],
 )
 def test_tutorial_commands_write_their_files(name, overrides, expected_files):

@@ -18,9 +18,11 @@ def test_reports_include_overrides_and_check_reports_config_fallback():
     run_cli("run", write_study(expect=PASSING_EXPECTATIONS), "--set", "epochs=2")
     Path("study.yaml").unlink()
     results = dropexp.load(shutil.copytree("results/study", "copy"))
-    for format in "table", "md", "csv", "json", "latex", "html":
-        assert "epochs=2" in results.report(format)
-    assert all("val_acc at least 0" in results.report(format) for format in ("md", "html"))
+    formats = "table", "md", "csv", "json", "latex", "html"
+    reports = {format: results.report(format) for format in formats}
+    for format in formats:
+        assert "epochs=2" in reports[format]
+    assert all("val_acc at least 0" in reports[format] for format in ("md", "html"))
     assert "stored `expect`" in run_cli("check", "copy").stderr
 
 
@@ -37,8 +39,9 @@ def test_user_text_is_escaped_in_every_format():
         run_cli("report", "--format", format, "--out", "out")
         return Path("out").read_text("utf-8")
 
-    assert "&lt;b&gt;&amp;$x_1$[red]" in report("html")
-    assert "<b>" not in report("html")
+    page = report("html")
+    assert "&lt;b&gt;&amp;$x_1$[red]" in page
+    assert "<b>" not in page
     assert r"\<b\>\&\$x_1\$\[red\]" in report("md")
     assert r"\textless{}b\textgreater{}\&\$x\_1\${[}red{]}" in report("latex")
     assert r"\$\textbackslash{}frac\$" in report("latex")
