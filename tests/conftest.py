@@ -1,4 +1,8 @@
+import compileall
+import ctypes
+import gc
 import os
+import platform
 
 # As in a worker. It must be set before NumPy loads.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -16,6 +20,18 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("quick")
+
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from malloc.h
+
+
+def pytest_configure(config):
+    # With PYTHONDONTWRITEBYTECODE, each of several hundred subprocesses would compile the package.
+    if not hasattr(config, "workerinput"):
+        compileall.compile_dir(config.rootpath / "dropexp", quiet=2)
+    if platform.libc_ver()[0] == "glibc":  # as MALLOC_VARIABLES does in a worker
+        ctypes.CDLL(None).mallopt(M_MMAP_MAX, 0)
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 512 << 20)
+    gc.set_threshold(100_000)  # each full collection traverses all imported libraries
 
 
 @pytest.fixture(autouse=True)
