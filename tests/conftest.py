@@ -9,6 +9,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -32,6 +33,19 @@ def pytest_configure(config):
         ctypes.CDLL(None).mallopt(M_MMAP_MAX, 0)
         ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 512 << 20)
     gc.set_threshold(100_000)  # each full collection traverses all imported libraries
+
+
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    """Creating MLflow's tables takes seconds, so the tests of all xdist workers copy one file."""
+    from mlflow import MlflowClient
+
+    directory = tmp_path_factory.getbasetemp()
+    path = (directory.parent if "PYTEST_XDIST_WORKER" in os.environ else directory) / "mlflow.db"
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            MlflowClient(f"sqlite:///{path}")
+    return path
 
 
 @pytest.fixture(autouse=True)

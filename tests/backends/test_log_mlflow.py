@@ -1,6 +1,7 @@
 """The MLflow reader, on stores that MLflow writes."""
 
 import math
+import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -46,9 +47,12 @@ def snapshot_files():
 
 
 @pytest.mark.parametrize("kind", ["database", "files"])
-def test_store_is_read_as_mlflow_reports_it_and_is_not_modified(kind, monkeypatch):
+def test_store_is_read_as_mlflow_reports_it_and_is_not_modified(kind, monkeypatch, request):
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
     root = Path("store").absolute()
+    if kind == "database":
+        root.mkdir()
+        shutil.copy(request.getfixturevalue("empty_database"), root)
     reported = write_store(
         MlflowClient(f"sqlite:///{root}/mlflow.db" if kind == "database" else root.as_uri())
     )

@@ -18,14 +18,6 @@ from dropexp.backends.logs.exported import apply_export_marks
 DIRECTORY = "a?b%41#c"  # URI syntax, which must have no effect on the path
 
 
-@pytest.fixture(scope="session")
-def empty_database(tmp_path_factory):
-    """Creating MLflow's tables takes seconds, so each test starts with a copy."""
-    path = tmp_path_factory.mktemp("mlflow") / "mlflow.db"
-    MlflowClient(f"sqlite:///{path}")
-    return path
-
-
 @pytest.fixture(params=["mlflow", "tensorboard"])
 def tracker(request):
     if request.param == "mlflow":
