@@ -35,6 +35,15 @@ def pytest_configure(config):
     gc.set_threshold(100_000)  # each full collection traverses all imported libraries
 
 
+@pytest.fixture(autouse=True)
+def limit_default_jobs(monkeypatch):
+    """Default to `jobs=1` in this process: starting a worker takes longer than most test studies.
+
+    A test of concurrent runs passes `jobs`.
+    """
+    monkeypatch.setattr("dropexp.runner.pools.count_usable_cores", lambda: 1)
+
+
 @pytest.fixture(scope="session")
 def empty_database(tmp_path_factory):
     """Creating MLflow's tables takes seconds, so the tests of all xdist workers copy one file."""

@@ -14,3 +14,8 @@ def test_metrics_do_not_depend_on_jobs(changes):
     for jobs in (1, 2):
         run_cli("run", "study.yaml", "--jobs", jobs, "--results", f"jobs{jobs}")
     assert read_stored_metrics("jobs1") == read_stored_metrics("jobs2")
+
+
+def test_default_job_count_equals_core_count(monkeypatch):
+    monkeypatch.setattr("dropexp.runner.pools.count_usable_cores", lambda: 2)
+    assert "on 2 workers." in run_cli("run", write_study()).stderr
