@@ -23,6 +23,7 @@ settings.register_profile(
 settings.load_profile("quick")
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from malloc.h
+IN_PROCESS_DIRECTORIES = {"analysis", "data", "report", "store", "study", "workflows"}
 
 
 def pytest_configure(config):
@@ -42,6 +43,16 @@ def limit_default_jobs(monkeypatch):
     A test of concurrent runs passes `jobs`.
     """
     monkeypatch.setattr("dropexp.runner.pools.count_usable_cores", lambda: 1)
+
+
+@pytest.fixture(autouse=True)
+def train_in_process(request, monkeypatch):
+    """In IN_PROCESS_DIRECTORIES, a study with one job and no user code starts no worker."""
+    needs_worker = request.node.get_closest_marker("worker_process")
+    if request.path.parent.name in IN_PROCESS_DIRECTORIES and not needs_worker:
+        from in_process_pool import create_pool
+
+        monkeypatch.setattr("dropexp.runner.pools.LocalPool", create_pool)
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 from helpers import (
     list_run_directories,
     read_stored_metrics,
@@ -37,6 +38,7 @@ def test_force_keeps_the_old_run_until_its_replacement_is_complete(monkeypatch):
     assert read_stored_metrics() == whole
 
 
+@pytest.mark.worker_process
 def test_failed_replacement_is_reported_as_failure(monkeypatch):
     run_study_cli(sweep={}, seeds=1)
     whole = read_stored_metrics()
