@@ -1,10 +1,15 @@
+import compileall
+import ctypes
+import gc
 import os
+import platform
 
 # As in a worker. It must be set before NumPy loads.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -16,6 +21,51 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("quick")
+
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from malloc.h
+IN_PROCESS_DIRECTORIES = {"analysis", "data", "report", "store", "study", "workflows"}
+
+
+def pytest_configure(config):
+    # With PYTHONDONTWRITEBYTECODE, each of several hundred subprocesses would compile the package.
+    if not hasattr(config, "workerinput"):
+        compileall.compile_dir(config.rootpath / "dropexp", quiet=2)
+    if platform.libc_ver()[0] == "glibc":  # as MALLOC_VARIABLES does in a worker
+        ctypes.CDLL(None).mallopt(M_MMAP_MAX, 0)
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 512 << 20)
+    gc.set_threshold(100_000)  # each full collection traverses all imported libraries
+
+
+@pytest.fixture(autouse=True)
+def limit_default_jobs(monkeypatch):
+    """Default to `jobs=1` in this process: starting a worker takes longer than most test studies.
+
+    A test of concurrent runs passes `jobs`.
+    """
+    monkeypatch.setattr("dropexp.runner.pools.count_usable_cores", lambda: 1)
+
+
+@pytest.fixture(autouse=True)
+def train_in_process(request, monkeypatch):
+    """In IN_PROCESS_DIRECTORIES, a study with one job and no user code starts no worker."""
+    needs_worker = request.node.get_closest_marker("worker_process")
+    if request.path.parent.name in IN_PROCESS_DIRECTORIES and not needs_worker:
+        from in_process_pool import create_pool
+
+        monkeypatch.setattr("dropexp.runner.pools.LocalPool", create_pool)
+
+
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    """Creating MLflow's tables takes seconds, so the tests of all xdist workers copy one file."""
+    from mlflow import MlflowClient
+
+    directory = tmp_path_factory.getbasetemp()
+    path = (directory.parent if "PYTEST_XDIST_WORKER" in os.environ else directory) / "mlflow.db"
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            MlflowClient(f"sqlite:///{path}")
+    return path
 
 
 @pytest.fixture(autouse=True)
