@@ -25,6 +25,7 @@ import psutil
 from dropexp.backends.code.sources import is_installed
 
 POLL_SECONDS, TERMINATION_TIMEOUT_SECONDS = 0.1, 0.3
+PR_SET_CHILD_SUBREAPER = 36
 Send = Callable[[Any], None]
 # The descriptors of the worker's pipes. A child that kept them would hide the worker's exit.
 private_descriptors: list[int] = []
@@ -67,6 +68,8 @@ def enter_child(
         os.setpgid(0, 0)
         for descriptor in private_descriptors:
             os.dup2(sys.stdin.fileno(), descriptor)
+    if sys.platform == "linux":  # orphans stay its descendants, even in a session of their own
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     threading.Thread(target=exit_with_worker, args=(connection,), daemon=True).start()
     output = os.open(directory / "output", os.O_WRONLY | os.O_APPEND)
     for descriptor in (1, 2):
