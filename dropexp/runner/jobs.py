@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dropexp.core.errors import InputError
 from dropexp.core.records import RunSpec, RunStatus
 from dropexp.runner.sequences import TrialSequence
-from dropexp.store.runs import Run
+from dropexp.store.runs import REPLACEMENT_SUFFIX, Run
 from dropexp.study.plan import Candidate, Plan
 
 
@@ -94,7 +94,7 @@ def create_job(plan: Plan, required: RequiredRun, options: RunOptions) -> Job:
         plan.metric,
         artifacts,
         is_trial,
-        str(run.output_directory),
+        str(run.output_directory.with_suffix(REPLACEMENT_SUFFIX if run.has_result else "")),
         records_rungs,
     )
     label = f"{plan.format_label(candidate)}, seed {run.seed}"

@@ -138,12 +138,36 @@ def promote_replacement(replacement: Path) -> None:
     for path in replacement.iterdir():
         with path.open("rb+") as file:
             os.fsync(file.fileno())  # durable before the old run is removed
+    target, suffix = replacement.with_suffix(""), ""
+    with suppress(DamagedFileError):
+        old, new = (read_record(each / RECORD_FILE) for each in (target, replacement))
+        if old.modified_inputs or not old.inputs.items() <= new.inputs.items():
+            # It is the result of other input files, which may be restored.
+            suffix = f"{SUPERSEDED_SUFFIX}{uuid.uuid4().hex[:8]}"
+    if (outputs := get_output_directory(replacement)).is_dir():
+        replace_directory(outputs, suffix)
+    replace_directory(replacement, suffix)
+
+
+def replace_directory(replacement: Path, kept_suffix: str) -> None:
+    """The replaced directory is kept under `kept_suffix`, or removed if that is empty."""
     target = replacement.with_suffix("")
-    if target.is_dir():
-        with suppress(DamagedFileError):
-            old, new = (read_record(each / RECORD_FILE) for each in (target, replacement))
-            if old.modified_inputs or not old.inputs.items() <= new.inputs.items():
-                # It is the result of other input files, which may be restored.
-                target.rename(target.with_suffix(f"{SUPERSEDED_SUFFIX}{uuid.uuid4().hex[:8]}"))
-        shutil.rmtree(target, ignore_errors=True)
+    if kept_suffix and target.is_dir():
+        target.rename(target.with_suffix(kept_suffix))
+    shutil.rmtree(target, ignore_errors=True)
     replacement.rename(target)
+
+
+def get_output_directory(run_directory: Path) -> Path:
+    """Return the directory of a command's files, which has the name of `run_directory`."""
+    return Run(run_directory, 0, RunStatus.MISSING).output_directory.with_name(run_directory.name)
+
+
+def restore_superseded_run(run: Run) -> None:
+    """Make `run` the current one again, so that seed-N holds the outputs of its metrics."""
+    outputs = get_output_directory(run.directory)
+    if run.directory.suffix and outputs.is_dir():
+        shutil.rmtree(outputs.with_suffix(REPLACEMENT_SUFFIX), ignore_errors=True)  # unfinished
+        shutil.rmtree(replacement := run.directory.with_suffix(REPLACEMENT_SUFFIX), True)
+        outputs.rename(outputs.with_suffix(REPLACEMENT_SUFFIX))
+        promote_replacement(run.directory.rename(replacement))

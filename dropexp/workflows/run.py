@@ -18,6 +18,7 @@ from dropexp.runner.scheduling import Scheduler
 from dropexp.store.origin import create_origin
 from dropexp.store.runs import Run
 from dropexp.store.studies import StudyStore
+from dropexp.store.writers import restore_superseded_run
 from dropexp.workflows.preparation import (
     PreparedStudy,
 )
@@ -30,6 +31,11 @@ def execute_study(
     with store.hold_lock():
         existed = store.exists()
         write_plan(prepared, store)
+        if prepared.plan.inputs.has_command:
+            read_run = store.create_reader(prepared.plan)
+            for id_, seed in list(store.list_runs()):
+                if id_ in prepared.plan.candidates:
+                    restore_superseded_run(read_run(id_, seed))
         if prepared.is_restored:
             store.update_overrides(prepared.study.document.overrides)
         else:
