@@ -10,7 +10,7 @@ from dropexp.core.text import format_list, format_value
 from dropexp.store.runs import REPLACEMENT_SUFFIX, Run
 from dropexp.store.studies import StudyStore
 from dropexp.store.writers import promote_replacement
-from dropexp.study.plan import Condition, Plan
+from dropexp.study.plan import Condition, InputState, Plan
 
 
 def get_ids(plan: Plan) -> set[str]:
@@ -68,6 +68,32 @@ def merge_plans(plans: Sequence[Plan], name: str) -> Plan:
     return replace(first, seeds=seeds, stages=stages, config=config, overrides=overrides)
 
 
+def merge_inputs(stores: Sequence[StudyStore], plans: Sequence[Plan]) -> InputState:
+    """Return a state that accepts the runs of all `stores`, or raise InputError."""
+    merged, output_names = plans[0].inputs, set[str]()
+    for store, plan in zip(stores, plans, strict=True):
+        digests, kept = plan.inputs.digests, plan.inputs.kept
+        if names := [name for name in digests if not merged.accepts({name: digests[name]})]:
+            raise InputError(
+                f"{store.path} ran with another version of {format_list(names)}. Only runs of the "
+                "same code and input files can be merged."
+            )
+        kept = {name: sorted({*merged.kept.get(name, ()), *kept[name]}) for name in kept}
+        merged = replace(merged, digests=digests | merged.digests, kept=merged.kept | kept)
+        runs = (store.read_run(*key) for key in store.list_runs())
+        output_names |= {name for run in runs for name in run.modified_inputs} - digests.keys()
+    digests = {name: each for name, each in merged.digests.items() if name not in output_names}
+    return replace(merged, digests=digests)
+
+
+def copy_code(source: StudyStore, target: StudyStore) -> None:
+    for path in source.code_directory.rglob("*.py"):
+        copy = target.code_directory / path.relative_to(source.code_directory)
+        if not copy.exists():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy)
+
+
 def count_progress(run: Run) -> int:
     """Return 0 for a pruned trial, 1 for a complete one and 2 for a full run."""
     return 0 if run.status is RunStatus.PRUNED else 2 - run.is_trial
@@ -101,10 +127,12 @@ def merge_stores(sources: Sequence[StudyStore], target: StudyStore) -> tuple[Pla
                 "on the same data can be merged."
             )
     merged, copied_count = merge_plans(plans, target.path.name), 0
+    merged = replace(merged, inputs=merge_inputs(stores, plans))
     target.write_plan(merged)
     if "seeds" in merged.overrides:
         target.update_overrides({"seeds": merged.overrides["seeds"]})
     for source in sources:
+        copy_code(source, target)
         read_source, read_target = source.create_reader(merged), target.create_reader(merged)
         for id_, seed in source.list_runs():
             if id_ in merged.candidates and (run := read_source(id_, seed)).is_finished:
