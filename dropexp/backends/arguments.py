@@ -1,21 +1,16 @@
-"""A command's arguments: their placeholders, and the files that they name."""
+"""A command's arguments and their placeholders."""
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from dropexp.backends.code.sources import collect_modules, find_module, is_installed
 from dropexp.core.errors import InputError
 
 PLACEHOLDER = re.compile(r"\{\{(\w+)\}\}|\{([A-Za-z_][\w-]*)\}")  # {{name}} is a literal {name}
 SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "fish", "cmd", "powershell", "pwsh")
 SHELL_OPERATORS = ("|", "||", "&&", ";", "&", ">", ">>", "<", "2>", "2>&1")
-SOURCE_SUFFIXES = (
-    *(".py", ".r", ".jl", ".js", ".mjs", ".ts", ".lua", ".m", ".sh", ".c", ".cpp", ".cu", ".h"),
-    *(".rs", ".go", ".java", ".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".gin"),
-)
 
 
 def split_command(command: Any) -> list[str]:
@@ -62,24 +57,3 @@ def fill_placeholders(arguments: Sequence[str], values: Mapping[str, Any]) -> li
         return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
 
     return [PLACEHOLDER.sub(format_match, argument) for argument in arguments]
-
-
-def iterate_named_files(arguments: Sequence[str], directory: Path) -> Iterator[Path]:
-    """Yield the files of arguments such as train.py, --config=a.yaml and -m package.train."""
-    for previous, argument in zip(["", *arguments], arguments, strict=False):
-        if previous == "-m":
-            yield from filter(None, [find_module(argument, [directory])])
-        for name in {argument, argument.partition("=")[2]}:
-            # Path.is_file returns False for text that cannot be a path.
-            is_interpreter = not previous and Path(name).stem.startswith("python")
-            if (directory / name).is_file() and not is_interpreter:
-                yield directory / name
-
-
-def list_related_sources(path: Path) -> list[Path]:
-    """Return the source and config files beside `path`, and the local modules that it imports."""
-    if path.suffix.lower() not in SOURCE_SUFFIXES or is_installed(path):
-        return []
-    modules = collect_modules(path.resolve()).values() if path.suffix == ".py" else ()
-    beside = (each for each in path.parent.iterdir() if each.suffix.lower() in SOURCE_SUFFIXES)
-    return [*beside, *(module.path for module in modules)]

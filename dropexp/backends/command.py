@@ -9,23 +9,18 @@ import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dropexp.backends.arguments import (
-    fill_placeholders,
-    iterate_named_files,
-    list_placeholders,
-    list_related_sources,
-    split_command,
-)
+from dropexp.backends.arguments import fill_placeholders, list_placeholders, split_command
 from dropexp.backends.base import PROCESS_BYTES, Monitor, Resources
 from dropexp.backends.code.bundles import Bundle
+from dropexp.backends.code.dependencies import iterate_named_paths, list_dependencies
 from dropexp.backends.code.digests import CodeVersion, compute_digest
-from dropexp.backends.logs.histories import build_logged_result, merge_rows, normalize_history
+from dropexp.backends.logs.histories import build_logged_result, normalize_history
 from dropexp.backends.logs.printed import PrintedLog
 from dropexp.backends.logs.trees import read_run_rows
 from dropexp.backends.user_settings import (
@@ -55,7 +50,6 @@ class CommandBackend:
         """`name` is that of its method. It runs in `directory`."""
         self.arguments, self.log_pattern = split_command(command), log_pattern
         self.directory, self.has_declared_inputs = directory.resolve(), has_declared_inputs
-        self.related_sources: dict[Path, list[Path]] = {}
         names = list_placeholders(self.arguments)
         if "seed" not in names:
             raise InputError("the command has no {seed}, so its runs would not differ. Add it")
@@ -79,7 +73,6 @@ class CommandBackend:
             if value is None:
                 remedy = f"Set it, or write {{{{{name}}}}} for the literal text"
                 raise SettingConflictError("command", f"{{{name}}} has no value. {remedy}.")
-        self.list_input_files(params)  # now, as files that runs create later are outputs
         return params
 
     def get_identity(self, params: Hyperparameters, digests: Mapping[str, str]) -> dict[str, Any]:
@@ -92,12 +85,12 @@ class CommandBackend:
         return fill_placeholders(self.arguments, params.user_settings | supplied)
 
     def list_input_files(self, params: Hyperparameters) -> list[Path]:
-        named = list(iterate_named_files(self.build_arguments(params, output="\0"), self.directory))
-        if self.has_declared_inputs:
-            return named
-        for path in set(named) - self.related_sources.keys():
-            self.related_sources[path] = list_related_sources(path)
-        return [*named, *(each for path in named for each in self.related_sources[path])]
+        return self.list_files([params], params.seed if isinstance(params, RunSpec) else 0)
+
+    def list_files(self, candidates: Iterable[Hyperparameters], seed: int) -> list[Path]:
+        commands = (self.build_arguments(each, seed, output="\0") for each in candidates)
+        named = {path for each in commands for path in iterate_named_paths(each, self.directory)}
+        return list_dependencies(named, self.directory, not self.has_declared_inputs)
 
     def estimate_resources(self, params: Hyperparameters, data: DataInfo | None) -> Resources:
         return Resources(PROCESS_BYTES, cost=1)
@@ -175,8 +168,8 @@ class CommandRun:
     def read_history(self) -> list[EpochMetrics]:
         start_time = time.monotonic()
         self.read_output()
-        logged = [] if self.printed.pattern else merge_rows(read_run_rows(self.output_directory))
-        history = logged or merge_rows(self.printed.rows)
+        logged = [] if self.printed.pattern else read_run_rows(self.output_directory)
+        history = self.printed.complete_history(logged)
         self.read_seconds = time.monotonic() - start_time
         return history
 
@@ -185,14 +178,16 @@ class CommandRun:
         if not self.process.returncode and history:
             result = build_logged_result(history, self.spec.metric)
             return replace(result, percent_columns=percent_columns)
-        cause = (
-            f"the command exited with status {self.process.returncode}"
-            if self.process.returncode
-            else (
+        if self.process.returncode:
+            cause = f"the command exited with status {self.process.returncode}"
+        elif self.printed.pattern:
+            cause = "log_pattern matched no number in any line of the command's output. Correct it"
+        else:
+            cause = (
                 "the command logged no metric. Print lines such as `epoch=1 val_acc=0.9`, write "
-                "logs under {output_directory}, or set log_pattern"
+                "a CSV, JSON Lines (.jsonl) or TensorBoard file under {output_directory}, or set "
+                "log_pattern"
             )
-        )
         lines = "".join(f"\n  {line}" for line in self.last_lines)
         raise InputError(
             f"{cause}. Its last lines:{lines}\n" if lines else f"{cause}. It printed nothing"

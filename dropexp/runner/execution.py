@@ -12,6 +12,7 @@ from pathlib import Path
 
 from dropexp.backends.base import Backend
 from dropexp.backends.code.auditing import InputRecorder
+from dropexp.backends.code.changes import compare_snapshot, take_snapshot
 from dropexp.core.arrays import use_threads
 from dropexp.core.errors import InputError
 from dropexp.core.records import EpochMetrics
@@ -86,11 +87,12 @@ def train_user_run(
         recorder.start_recording(packed.declared_paths)
         backend: Backend = pickle.loads(packed.pickled)
         recorder.is_active = False
-        for path in backend.list_input_files(job.spec):
-            recorder.add_path(path, is_declared=True)
+        snapshot = take_snapshot(backend.list_input_files(job.spec))
         recorder.is_active = bool(backend.bundles)  # a command's reads are not visible
         event = train_run(backend, job, splits, send_event)
         inputs = recorder.finish_recording() if job.uses_code else {}
+        listed = compare_snapshot(snapshot, backend.list_input_files(job.spec))
+        inputs |= {p: each for p, each in listed.items() if p.resolve() not in recorder.ignored}
         names = [name for name in sys.modules if name not in recorder.earlier_modules]
         software = get_library_versions(packed.libraries) if job.uses_code else {}
         send_event(replace(event, software=software, inputs=inputs, module_names=names))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dropexp.backends.code.auditing import InputFile
+from dropexp.backends.code.changes import InputFile
 from dropexp.core.records import EpochMetrics, RunResult, RunSpec
 
 

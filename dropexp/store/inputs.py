@@ -2,19 +2,20 @@
 
 import json
 import os
-import shutil
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dropexp.backends.code.auditing import InputFile
-from dropexp.backends.code.digests import compute_digest, compute_file_digest
+from dropexp.backends.code.changes import InputFile, is_output
+from dropexp.backends.code.dependencies import CODE_SUFFIXES
+from dropexp.backends.code.digests import ABSENT, compute_digest, compute_file_digest
 from dropexp.core.files import write_atomically
 from dropexp.store.studies import StudyStore, iterate_superseded_runs
 from dropexp.study.plan import Candidate, InputState, Plan, get_columns_key
+
+COLUMNS_PREFIX = get_columns_key("")
 
 
 class InputRegistry:
@@ -22,22 +23,26 @@ class InputRegistry:
 
     def __init__(self, store: StudyStore, directory: Path) -> None:
         self.store, self.directory = store, directory.resolve()
-        self.external: dict[str, str] = {}  # paths by name
+        self.external: dict[str, str] = {}  # paths relative to `directory`, by name
+        self.output_names: set[str] = set()  # as `read_state` found them
         self.column_digests: dict[str, str] = {}
         with suppress(OSError, ValueError, TypeError):
             self.external = dict(json.loads(store.get_local_path("inputs").read_bytes()))
 
     def get_name(self, path: Path) -> str:
-        if path.is_relative_to(self.store.code_directory.resolve()):
-            return path.relative_to(self.store.code_directory.resolve()).as_posix()
-        if path.is_relative_to(self.directory):
-            return path.relative_to(self.directory).as_posix()
-        name = f"external-{compute_digest(os.path.relpath(path, self.directory))[:8]}/{path.name}"
-        self.external[name] = str(path)
+        for root in (self.store.code_directory.resolve(), self.directory):
+            if path.is_relative_to(root):
+                return path.relative_to(root).as_posix()
+        for parent in path.parents:  # a symbolic link to the project
+            if parent.resolve() == self.directory:
+                return path.relative_to(parent).as_posix()
+        relative = os.path.relpath(path, self.directory)
+        name = f"external-{compute_digest(relative)[:8]}/{path.name}"
+        self.external[name] = relative
         return name
 
     def get_path(self, name: str) -> Path:
-        return Path(self.external.get(name) or self.directory / name)
+        return self.directory / self.external.get(name, name)
 
     def save_paths(self) -> None:
         if self.external:
@@ -58,32 +63,37 @@ class InputRegistry:
             "modified_inputs": [name for name, each in named.items() if each.is_modified],
         }
 
-    def compute_digests(self, names: Iterable[str]) -> dict[str, str]:
-        """A file that is absent, as on a reviewer's machine, cannot be compared."""
-        digests = ((name, compute_file_digest(self.get_path(name))) for name in names)
-        return {name: digest for name, digest in digests if digest}
+    def compute_digests(self, plan: Plan, names: Iterable[str]) -> dict[str, str]:
+        """An absent file counts as removed only if a command's code is present."""
+        digests = {name: compute_file_digest(self.get_path(name)) for name in names}
+        has_code = any(digests[name] for name in digests if name.lower().endswith(CODE_SUFFIXES))
+        for name in digests if plan.inputs.has_command and has_code else ():
+            is_located = name in self.external or not name.startswith(("external-", COLUMNS_PREFIX))
+            if is_located and not self.get_path(name).exists():
+                digests[name] = ABSENT
+        return {name: digest for name, digest in digests.items() if digest}
 
     def find_changes(self, plan: Plan) -> list[str]:
-        current = self.compute_digests(plan.inputs.digests)
+        current = self.compute_digests(plan, plan.inputs.digests)
         return [name for name in current if current[name] != plan.inputs.digests[name]]
 
     def read_state(self, plan: Plan, sources: Iterable[Path], keep_runs: bool) -> InputState:
         """Return `plan.inputs` with the current digests of `sources` and of all recorded files."""
         ids = {each.id for each in plan.candidates.values() if each.uses_code or keep_runs}
-        runs = (
-            [self.store.read_run(*key) for key in self.store.list_runs() if key[0] in ids]
-            if ids
-            else []
-        )
-        earlier_runs = [
-            r for run in runs if run.modified_inputs for r in iterate_superseded_runs(run)
-        ]
-        counts = Counter(name for run in runs for name in run.inputs)
-        counts.update(name for run in earlier_runs for name in run.modified_inputs)
-        modified = Counter(name for run in runs + earlier_runs for name in run.modified_inputs)
-        # A file that changes during every run is an output. An edit by hand affects only a few.
-        names = [name for name, count in counts.items() if not modified[name] == count > 1]
-        digests = self.compute_digests([*names, *map(self.get_name, sources)]) | self.column_digests
+        stored = [self.store.read_run(*key) for key in self.store.list_runs()] if ids else []
+        attempts = [[run, *iterate_superseded_runs(run)] for run in stored]
+        planned = [each for each in attempts if each[0].directory.parent.name in ids]
+        runs, source_names = [each[0] for each in planned], set(map(self.get_name, sources))
+        names = {name for each in planned for run in each for name in run.inputs}
+        digests = self.compute_digests(plan, names | source_names) | self.column_digests
+        histories = [[run.inputs for run in each] for each in attempts]
+        modified = {name for run in stored for name in run.modified_inputs} - source_names
+        self.output_names = {
+            name
+            for name in modified
+            if is_output(name, compute_file_digest(self.get_path(name)) or ABSENT, histories)
+        }
+        digests = {name: digests[name] for name in digests.keys() - self.output_names}
         earlier = plan.inputs
         kept = {
             n: old
@@ -109,8 +119,14 @@ class InputRegistry:
             with suppress(OSError):
                 files |= {name: self.get_path(name).read_bytes()} if name.endswith(".py") else {}
         self.save_paths()
-        if not any(path.is_relative_to(self.store.code_directory.resolve()) for path in sources):
-            shutil.rmtree(self.store.code_directory, ignore_errors=True)
-            for name, content in files.items():
-                (path := self.store.code_directory / name).parent.mkdir(parents=True, exist_ok=True)
-                write_atomically(path, content)
+        code = self.store.code_directory
+        if any(path.is_relative_to(code.resolve()) for path in (self.directory, *sources)):
+            return
+        for path in list(code.rglob("*.py")):
+            name = path.relative_to(code).as_posix()
+            # Without its original, a kept file may be the only copy.
+            if name not in files and (name.startswith("object-") or self.get_path(name).exists()):
+                path.unlink()
+        for name, content in files.items():
+            (path := code / name).parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(path, content)

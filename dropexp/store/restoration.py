@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from dropexp.backends.code.digests import ABSENT
 from dropexp.backends.code.sources import split_reference
 from dropexp.core.errors import InputError
 from dropexp.data.cache import find_entry
@@ -23,10 +24,7 @@ def restore_document(
         raise InputError(
             f"{plan.name} holds imported runs, so dropexp has no trainer and no model for it."
         )
-    origin, has_command = (
-        store.read_origin(),
-        any(k.startswith("command") for k in plan.inputs.code),
-    )
+    origin, has_command = store.read_origin(), plan.inputs.has_command
     if has_command and origin.config and origin.config.is_file():  # the plan has no directories
         return load_document(
             origin.config, {**origin.overrides, **(overrides or {}), "name": store.path.name}
@@ -48,8 +46,20 @@ def restore_document(
     if isinstance(overrides, Mapping) and "dataset" in overrides:
         names -= {each.settings.get("dataset") for each in plan.candidates.values()}
     config, directory = locate_inputs(store, plan, config, names)
+    if has_command and not names and needs_kept_code(store, plan, directory):
+        directory = store.code_directory
     document = load_document(config, overrides)
     return replace(document, directory=directory, memory_datasets=cached | document.memory_datasets)
+
+
+def needs_kept_code(store: StudyStore, plan: Plan, directory: Path) -> bool:
+    """Return whether a command's files are all absent from `directory`, and all in code/."""
+    names = [name for name, digest in plan.inputs.digests.items() if digest != ABSENT]
+    return bool(names) and all(
+        (store.code_directory / name).exists()
+        and not (name.startswith("external-") or (directory / name).exists())
+        for name in names
+    )
 
 
 def locate_inputs(

@@ -2,9 +2,10 @@
 
 import glob
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from dropexp.study.document import Config, Document, load_document
 from dropexp.study.plan import InputState, Plan
 from dropexp.study.planning import Planner
 from dropexp.workflows.backend_selection import create_backends
+lazy from dropexp.backends.command import CommandBackend
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class PreparedStudy:
     memory_per_run: int
     declared_paths: list[Path]  # of `inputs`
     is_restored: bool = False  # from a study directory, not from a config
+    output_paths: Collection[Path] = ()  # that runs write, and so do not identify them
 
     def open_pool(self, options: RunOptions) -> Pool:
         data = {each.digest: each for each in self.data.loaded.values()}
@@ -55,13 +58,40 @@ class PreparedStudy:
     def open_registry(self, store: StudyStore) -> InputRegistry:
         registry = InputRegistry(store, self.study.document.directory)
         registry.column_digests = self.data.compute_column_digests()
+        for path in self.command_files:  # a clone lacks the stored paths of external files
+            registry.get_name(path)
         return registry
+
+    @cached_property
+    def command_files(self) -> list[Path]:
+        """The files that identify the commands' runs of the first seed."""
+        paths, study_file = set[Path](), self.study.document.path
+        for key, backend in self.backends.items() if self.plan.inputs.has_command else ():
+            if isinstance(backend, CommandBackend):
+                candidates = (c for c in self.plan.candidates.values() if c.backend_key == key)
+                paths.update(backend.list_files(candidates, self.plan.seeds[0]))
+        return [
+            path
+            for path in sorted(paths | {*self.declared_paths} if paths else ())
+            if path.exists() and not (study_file and path.resolve() == study_file.resolve())
+        ]
 
     def update_inputs(self, store: StudyStore, keep_runs: bool = False) -> PreparedStudy:
         """Return it with the current digests of its files, which decide what runs are valid."""
         paths = [*self.get_sources(), *self.declared_paths]
-        inputs = self.open_registry(store).read_state(self.plan, paths, keep_runs)
-        return replace(self, plan=replace(self.plan, inputs=inputs))
+        registry = self.open_registry(store)
+        inputs = registry.read_state(self.plan, paths, keep_runs)
+        outputs = {Path(os.path.normpath(registry.get_path(n))) for n in registry.output_names}
+        return replace(self, plan=replace(self.plan, inputs=inputs), output_paths=outputs)
+
+    def describe_command_files(self) -> str:
+        directory = self.study.document.directory.resolve()
+        paths = (path for path in self.command_files if path not in self.output_paths)
+        names = format_list([os.path.relpath(path, directory) for path in paths], limit=12)
+        return (
+            f"Files that identify the command's runs: {names or 'none'}. List any other file that "
+            "it reads under `inputs`."
+        )
 
 
 def find_declared_paths(study: Study) -> list[Path]:
@@ -195,5 +225,10 @@ def prepare_study(
         name for name, digest in stored.digests.items() if digests.get(name, digest) != digest
     ]
     if changed and not keep_runs:
-        notes.append(f"Changed since the last run: {format_list(changed)}.")
+        notes.append(
+            f"Changed since the last run: {format_list(changed)}. If that affects no result, "
+            "--keep-runs accepts the finished runs."
+        )
+    if inputs.has_command:
+        notes.append(prepared.describe_command_files())
     return prepared

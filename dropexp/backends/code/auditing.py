@@ -7,18 +7,14 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from dropexp.backends.code.changes import MODIFIED, InputFile, describe_change
 from dropexp.backends.code.digests import compute_file_digest, get_file_state
 from dropexp.backends.code.sources import is_installed
 
 SYSTEM_DIRECTORIES = ("/proc/", "/sys/", "/dev/", "/etc/", "/run/", "/usr/share/", "/usr/lib/")
 MAX_FILES_PER_DIRECTORY = 50  # above this, as for images, the directory is one input
-
-
-class InputFile(NamedTuple):
-    digest: str
-    is_modified: bool  # while the run was in progress
 
 
 class InputRecorder:
@@ -32,7 +28,7 @@ class InputRecorder:
         self.is_active = True
 
     def add_path(self, name: str | os.PathLike[str], is_declared: bool = False) -> None:
-        path = Path(name).absolute()
+        path = Path(os.path.abspath(name))  # noqa: PTH100
         is_cache = not {".cache", "__pycache__"}.isdisjoint(path.parts)
         is_foreign = is_cache or str(path).startswith(self.excluded_prefixes) or is_installed(path)
         with suppress(OSError):
@@ -65,12 +61,14 @@ class InputRecorder:
         counts, inputs = Counter(path.parent for path in states if path.suffix != ".py"), {}
         for path, state in states.items():
             is_grouped = path.suffix != ".py" and counts[path.parent] > MAX_FILES_PER_DIRECTORY
-            key = (path.parent if is_grouped else path).resolve()
+            key = path.parent if is_grouped else path  # unresolved, as a link may be retargeted
             if (
                 key not in inputs
-                and key not in self.ignored
+                and key.resolve() not in self.ignored
                 and (digest := compute_file_digest(key))
             ):
                 is_modified = not is_grouped and get_file_state(path) != state
-                inputs[key] = InputFile("modified" if is_modified else digest, is_modified)
+                inputs[key] = (
+                    describe_change(key, MODIFIED) if is_modified else InputFile(digest, False)
+                )
         return inputs

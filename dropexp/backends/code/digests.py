@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 MAX_HASHED_BYTES = 100_000_000  # a larger file is identified by its size and modification time
+ABSENT = "absent"  # in place of the digest of a file that does not exist
 
 DOCUMENTED_NODES = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 

@@ -38,12 +38,13 @@ def is_installed(path: Path) -> bool:
     return is_in_library or str(path).startswith(INSTALLED_DIRECTORIES)
 
 
-def find_module(name: str, roots: Iterable[Path]) -> Path | None:
+def iterate_module_files(name: str, roots: Iterable[Path]) -> Iterator[Path]:
     for base in (root.joinpath(*name.split(".")) for root in roots):
-        for path in (base / "__init__.py", base.with_name(f"{base.name}.py")):
-            if path.is_file():
-                return path.resolve()
-    return None
+        yield from filter(Path.is_file, (base / "__init__.py", base.with_name(f"{base.name}.py")))
+
+
+def find_module(name: str, roots: Iterable[Path]) -> Path | None:
+    return next(map(Path.resolve, iterate_module_files(name, roots)), None)
 
 
 def split_reference(reference: str) -> tuple[str, str]:
