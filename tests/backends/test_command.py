@@ -5,8 +5,10 @@ import os
 import shlex
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 import yaml
 from helpers import REPOSITORY, list_run_directories, run_cli, write_study
@@ -15,6 +17,7 @@ from hypothesis import strategies as st
 
 import dropexp
 from dropexp.backends.arguments import fill_placeholders, split_command
+from dropexp.backends.code.dependencies import iterate_named_paths, list_dependencies
 from dropexp.backends.logs.histories import merge_rows, normalize_history
 from dropexp.backends.logs.printed import PrintedLog
 
@@ -214,3 +217,166 @@ def test_file_that_the_only_run_rewrites_stops_counting():
     run_command(status=1)  # once, it cannot be told from an edit during the run
     run_command()
     assert "nothing to train" in run_command()
+
+
+def parse_lines(lines, pattern=None, file_rows=()):
+    log = PrintedLog("acc", pattern)
+    for line in lines:
+        log.add_line(line)
+    return normalize_history(log.complete_history(file_rows))[0]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Best model saved: epoch=1-val_acc=0.90.ckpt",
+        "Best model: epoch 1, val_acc=0.9",
+        "Epoch 2: val_acc=0.5 (best so far val_acc=0.95)",
+        "Epoch 2: val_acc=0.5 (best: val_acc=0.95)",
+    ],
+)
+def test_best_epoch_does_not_replace_last_epoch(line):
+    history = parse_lines(["epoch=1 val_acc=0.9", "epoch=2 val_acc=0.5", line])
+    assert [row["val_acc"] for row in history] == [0.9, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("Test set accuracy: 0.6", {"test_acc": 0.6}),
+        (
+            "Test set: Average loss: 0.7, Accuracy: 9100/10000 (91%)",
+            {"test_loss": 0.7, "test_acc": 0.91},
+        ),
+        (
+            "train Loss: 1 Acc: 0.9 | val Loss: 2 Acc: 0.6 lr: 0.1",
+            {"train_loss": 1, "train_acc": 0.9, "val_loss": 2, "val_acc": 0.6},
+        ),
+        ("Val. Acc: 60%", {"val_acc": 0.6}),
+        ("{'val_acc': np.float64(0.7)}", {"val_acc": 0.7}),
+        ("Val accuracy: 0.5, top-5 accuracy: 0.9", {"val_acc": 0.5}),
+        ("Loaded the best model, test_acc=0.5", {"test_acc": 0.5}),
+    ],
+)
+def test_split_word_qualifies_following_pairs(line, expected):
+    assert parse_lines(["Epoch 1", line]) == [{"epoch": 1} | expected]
+
+
+def test_printed_metrics_complete_those_of_files():
+    rows = [{"epoch": 1, "val_acc": 0.5}, {"epoch": 2, "val_acc": 0.6}]
+    history = parse_lines(["val_accuracy=0.1 test_acc=0.7"], file_rows=rows)
+    assert history == [rows[0], rows[1] | {"test_acc": 0.7}]
+    lines = ["epoch=1 val_acc=0.5", "epoch=2 val_acc=0.6"]
+    for counter, value in ("step", 500), ("epoch", 2):
+        history = parse_lines(lines, file_rows=[{counter: value, "memory": 3}])
+        assert history == [rows[0], rows[1] | {"memory": 3}]
+
+
+def test_log_pattern_ignores_full_stop():
+    history = parse_lines(["accuracy 0.60."], r"accuracy (?P<val_acc>[\d.]+)")
+    assert history == [{"epoch": 1, "val_acc": 0.6}]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [({}, "JSON Lines (.jsonl)"), ({"log_pattern": "(?P<acc>x)"}, "log_pattern matched no")],
+)
+def test_error_without_metrics_names_remedy(changes, message):
+    write_command("", seeds=1, sweep={}, rate=1, **changes)
+    assert message in " ".join(run_command(status=1).split())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs prctl")
+def test_child_in_new_session_ends_with_run():
+    script = "import subprocess\nchild = subprocess.Popen(['sleep', '20'], start_new_session=True)"
+    write_single_run(f"{script}\nopen('pid', 'w').write(str(child.pid))")
+    run_command()
+    with suppress(psutil.NoSuchProcess):
+        assert psutil.Process(int(Path("pid").read_text())).status() == psutil.STATUS_ZOMBIE
+
+
+def write_single_run(script="", arguments="", **changes):
+    write_command(
+        SCRIPT + script, f"{{rate}} {{seed}} {arguments}", seeds=1, sweep={}, rate=1, **changes
+    )
+
+
+def write_files(files):
+    for name, content in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(content)
+
+
+def test_outputs_of_each_run_do_not_identify_runs():
+    script = SCRIPT + "for n in f'result_{seed}.json', sys.argv[3]: open(n, 'a').write('1')\n"
+    for edit in "", "unused = 1":
+        write_command(script + edit, "{rate} {seed} model_{seed}.pt", sweep={}, rate=1)
+        assert "identify the command's runs: train.py." in run_command("--jobs", 1)
+    Path("result_0.json").unlink()
+    assert "nothing to train" in run_command()
+
+
+def test_dependencies_cover_imports_shell_scripts_and_directories():
+    expected = {
+        "run.sh": 'python src/train.py "$@"',
+        "src/train.py": "from lib.model import K\nopen('configs/a.json')",
+        "src/lightning.yaml": "trainer: {max_epochs: 1}",
+        "lib/model.py": "",
+        "configs/a.json": "",
+    }
+    write_files(expected | {"data/train/a.txt": "", "other.yaml": "command: run {seed}"})
+    root = Path.cwd()
+    paths = list_dependencies(iterate_named_paths(["sh", "run.sh", "data", "."], root), root, True)
+    names = {path.relative_to(root).as_posix() for path in paths if path.exists()}
+    assert names == {*expected, "data", "data/train"}
+
+
+def test_added_and_removed_config_files_train_again():
+    write_single_run("name = 'override.json'")
+    Path("params.json").touch()
+    run_command()
+    Path("override.json").touch()
+    assert "Trained 1 run" in run_command()
+    Path("params.json").unlink()
+    errors = run_command()
+    assert "Trained 1 run" in errors
+    assert "--keep-runs" in errors
+
+
+def test_retargeted_link_trains_again():
+    write_single_run(arguments="current.txt")
+    for target in "a.txt", "b.txt":
+        Path(target).write_text(target)
+        Path("current.txt").unlink(missing_ok=True)
+        Path("current.txt").symlink_to(target)
+        assert "Trained 1 run" in run_command()
+
+
+def test_reverted_edit_restores_outputs():
+    for version in "aba":
+        write_single_run(
+            f"open(sys.argv[3] + '/model', 'w').write('{version}')", "{output_directory}"
+        )
+        errors = run_command()
+        [path] = Path("results/.dropexp").glob("study.outputs/*/seed-0/model")
+        assert path.read_text() == version
+    assert "nothing to train" in errors
+
+
+def test_copied_study_runs_from_kept_code(monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    write_single_run(command="python -S train.py {rate} {seed}")
+    run_command()
+    shutil.copytree("results/study", "review/results/study")
+    monkeypatch.chdir("review")
+    assert "Trained 1 run" in run_cli("run", "results/study", "--set", "seeds=2").stderr
+    assert Path("results/study/code/train.py").read_text() == SCRIPT
+
+
+def test_merge_copies_code_and_rejects_other_script_version():
+    for results in "a", "b":
+        write_single_run(f"name = '{results}'")
+        run_command("--results", results)
+    assert "train.py" in run_cli("merge", "a/study", "b/study", "--into", "both", status=2).stderr
+    run_cli("merge", "a/study", "--into", "both")
+    assert Path("results/both/code/train.py").is_file()

@@ -10,7 +10,10 @@ import yaml
 from helpers import list_run_directories, make_random_dataset, run_cli, write_study, write_trainer
 
 import dropexp
+from dropexp.backends.code.changes import is_output
 from dropexp.backends.code.fingerprints import Fingerprinter
+from dropexp.store.inputs import InputRegistry
+from dropexp.store.studies import StudyStore
 
 SOURCE = """
 import json, sys
@@ -109,3 +112,29 @@ def test_renamed_columns_train_again():
     run_cli("run", write_study(dataset="table.csv", sweep={}, seeds=1), "--save-weights")
     frame.rename(columns={"f0": "f1", "f1": "f0"}).to_csv("table.csv", index=False)
     assert "Trained 1 run" in run_again()
+
+
+def test_external_path_follows_moved_project():
+    Path("old/results/.dropexp").mkdir(parents=True)
+    registry = InputRegistry(StudyStore(Path("old/results/study")), Path("old/configs"))
+    name = registry.get_name(Path("old/train.py").resolve())
+    registry.save_paths()
+    Path("old").rename("new")
+    registry = InputRegistry(StudyStore(Path("new/results/study")), Path("new/configs"))
+    assert registry.get_path(name).resolve() == Path("new/train.py").resolve()
+
+
+@pytest.mark.parametrize(
+    ("histories", "expected"),
+    [
+        ([["created:new:1"], ["new"]], True),
+        ([["created:old:1"], ["old"]], False),  # and edited since
+        ([["modified:new:2", "modified:new:1"], ["new"]], True),
+        ([["modified:old:1"], ["modified:new:2"]], True),
+        ([["old"], ["modified:new:1"], ["new"]], False),
+        ([["modified:new:1"], ["modified:new:1"]], False),  # one edit during concurrent runs
+    ],
+)
+def test_output_is_distinguished_from_edit_during_training(histories, expected):
+    inputs = [[{"a.json": digest} for digest in each] for each in histories]
+    assert is_output("a.json", "new", inputs) is expected
