@@ -17,7 +17,7 @@ install: .venv/installed
 	touch $@
 
 .venv/installed-torch: .venv/installed-dev
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check 'torch>=2.16' lightning optuna ipykernel nbclient
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check 'torch>=2.16' jax lightning optuna ipykernel nbclient
 	touch $@
 
 demo sweep: install
@@ -48,6 +48,7 @@ crosscheck: .venv/installed-torch
 
 bench: .venv/installed-torch
 	$(BIN)/python benchmarks/identical_arithmetic.py
+	$(BIN)/python benchmarks/small_networks.py
 	$(BIN)/python benchmarks/tuning.py
 	$(BIN)/python benchmarks/less_work.py
 	$(BIN)/python benchmarks/features.py

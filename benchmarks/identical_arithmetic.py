@@ -37,6 +37,7 @@ WORKS = {
     "single-run": LARGER | {"train_size": 49_000, "hidden": [500], "seeds": 1, "keep_ratio": 0.5},
     "table": {
         "dataset": "table.csv",
+        "preprocess": "standardize",
         "hidden": [64],
         "batch_size": 32,
         "seeds": 50,
@@ -46,10 +47,10 @@ WORKS = {
 }
 
 
-def write_table(path):
+def write_table(path, class_count=3):
     rng = np.random.default_rng(0)
-    y = rng.integers(0, 3, 1000)
-    x = 0.4 * rng.normal(size=(3, 20))[y] + rng.normal(size=(1000, 20))
+    y = rng.integers(0, class_count, 1000)
+    x = 0.4 * rng.normal(size=(class_count, 20))[y] + rng.normal(size=(1000, 20))
     header = ",".join([*(f"x{i}" for i in range(20)), "label"])
     np.savetxt(path, np.c_[x, y], "%.5g", ",", header=header, comments="")
 

@@ -30,7 +30,8 @@ lazy from dropexp.report import figures, html
 lazy from dropexp.report.exports.mlflow import export_mlflow
 lazy from dropexp.report.exports.tensorboard import export_tensorboard
 lazy from dropexp.report.figures.canvas import Plot
-lazy from dropexp.workflows.prediction.ensemble import iterate_predictions, write_csv
+lazy from dropexp.workflows.prediction.ensemble import iterate_predictions
+lazy from dropexp.workflows.prediction.outputs import restore_label_type, write_csv
 
 
 class Results:
@@ -190,23 +191,27 @@ class Results:
         seed: int | None = None,
         plugins: Sequence[Any] = (),
         jobs: int | None = None,
+        id_columns: Sequence[str] = (),
     ) -> pd.DataFrame:
-        """Return `prediction` and a `probability_CLASS` column for each class.
+        """Return `prediction` with `probability_CLASS` for each class, or with `prediction_std`.
 
         Weights that were not kept are trained first.
 
         Args:
             data: A DataFrame, an array, or the path of a table, an .npz or images.
             where: Restricts the conditions. The one that the headline recommends is used.
-            seed: The run to use. Default: the mean probabilities of all seeds.
+            seed: The run to use. Default: the mean of all seeds.
             plugins: Regularizer classes that the study was given from Python.
             jobs: The number of cores that train missing weights. Default: all usable ones.
+            id_columns: The input columns to copy to the output.
         """
         summary = self.select_conditions(where)._summary
         frames = iterate_predictions(
-            self._store, summary, data, seed, plugins or self._plugins, jobs
+            self._store, summary, data, seed, plugins or self._plugins, jobs, id_columns
         )
         frame = pd.concat(frames, ignore_index=True)
+        label_type = summary.plan.label_types.get(summary.conditions[0].candidate.data_digest, "")
+        frame["prediction"] = restore_label_type(frame["prediction"], label_type)
         return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
 
     def write_predictions(
@@ -217,6 +222,7 @@ class Results:
         *,
         seed: int | None = None,
         jobs: int | None = None,
+        id_columns: Sequence[str] = (),
     ) -> None:
         """Write the predictions as CSV, one batch at a time.
 
@@ -226,6 +232,7 @@ class Results:
             where: As for `predict`.
             seed: As for `predict`.
             jobs: As for `predict`.
+            id_columns: As for `predict`.
         """
         if isinstance(out, str | Path):
             if Path(out).suffix.lower() not in ("", ".csv", ".txt"):
@@ -233,7 +240,9 @@ class Results:
             inputs = [Path(data).expanduser()] if isinstance(data, str | Path) else []
             out = self._check_output(out, *inputs)
         summary = self.select_conditions(where)._summary
-        frames = iterate_predictions(self._store, summary, data, seed, self._plugins, jobs)
+        frames = iterate_predictions(
+            self._store, summary, data, seed, self._plugins, jobs, id_columns
+        )
         if not isinstance(out, Path):
             write_csv(frames, out)
             return

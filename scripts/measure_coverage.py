@@ -14,6 +14,7 @@ from simulation import (
     measure_metric_coverage,
     measure_winner_coverage,
 )
+from split_simulation import measure_fold_coverage, measure_time_coverage
 
 STUDY_COUNT = 2000
 
@@ -35,3 +36,10 @@ for shift in 0.03, 0.1:
         f"Winner of 12, {shift=} (all, named as better):",
         measure_winner_coverage(shift, STUDY_COUNT),
     )
+
+
+for seed_count in 5, 20:
+    print(
+        f"Split by time, {seed_count} seeds:", measure_time_coverage(seed_count, STUDY_COUNT // 2)
+    )
+    print(f"Five folds, {seed_count} seeds:", measure_fold_coverage(seed_count, STUDY_COUNT // 2))

@@ -32,7 +32,7 @@ SCHEMA = BACKEND.schema
 
 
 def make_settings(**values):
-    return SCHEMA.defaults.settings | values
+    return SCHEMA.defaults.settings | {"preprocess": "standardize"} | values
 
 
 def read_study(config, overrides=None):

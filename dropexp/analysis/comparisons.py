@@ -11,9 +11,11 @@ from dropexp.analysis.intervals import (
     compute_sampling_variances,
     estimate_paired_difference,
     estimate_welch_difference,
+    widen_for_periods,
 )
 from dropexp.core.arrays import Array
 from dropexp.core.metrics import Unit, parse_column
+from dropexp.data.splitters import get_cutoff_index
 from dropexp.store.runs import Run
 
 
@@ -31,7 +33,7 @@ def shares_split(condition: ConditionSummary) -> bool:
     """Return whether the condition and its baseline should have the same held-out examples."""
     assert condition.baseline
     a, b = condition.candidate, condition.baseline.candidate
-    names = "val_size", "test_size", "split", "test_split"
+    names = "val_size", "test_size", "split", "test_split", "folds"
     return a.data_digest == b.data_digest and all(
         a.settings.get(n) == b.settings.get(n) for n in names
     )
@@ -75,11 +77,14 @@ def compare_with_baseline(
             variances |= {(split, field): variance for field, variance in by_field.items()}
 
     differences, alpha_share = {}, condition.plan.get_alpha_share(condition.compared_seed_count)
+    settings, periods = condition.candidate.settings, None
+    if condition.candidate.data_digest in condition.plan.timed_digests:
+        periods = np.array([get_cutoff_index(settings, run.seed) for run, _ in pairs])
     for name, (split, metric, _) in parsed.items():
         sampling = variances.get((split, metric.field), SamplingVariance())
-        unit_count: float = sampling.unit_count or condition.candidate.settings.get(
-            f"{split}_size", 0
-        )
+        unit_count: float = sampling.unit_count or settings.get(f"{split}_size", 0)
+        if periods is not None:  # one example, and not one block, is the smallest change
+            unit_count = settings.get(f"{split}_size", 0) * len(set(periods))
         if metric.depends_on_rare_class:  # the rarest class limits the precision
             unit_count *= condition.get_mean(f"{split}_balance") or 1
         is_discrete = metric.unit is Unit.FRACTION or (
@@ -89,4 +94,8 @@ def compare_with_baseline(
         differences[name] = estimate_paired_difference(
             condition.compute_seed_differences(name), sampling, resolution, alpha_share
         )
+        if periods is not None:
+            differences[name] = widen_for_periods(
+                differences[name], condition.compute_seed_differences(name), periods, sampling
+            )
     return differences

@@ -125,6 +125,24 @@ def estimate_paired_difference(
     return Difference(mean, k, variance, sampling.shared, k - 1, example_error, alpha_share)
 
 
+def widen_for_periods(
+    difference: Difference, differences: Array, periods: Array, sampling: SamplingVariance
+) -> Difference:
+    """Return the interval for seeds that repeat a few held-out periods of time.
+
+    An effect varies between periods, so those are the replicates. One period has only its blocks.
+    """
+    means = np.array([differences[periods == each].mean() for each in np.unique(periods)])
+    degrees = len(means) - 1 or (sampling.unit_count or len(periods)) - 1
+    variance = float(means.var(ddof=1)) / len(means) if len(means) > 1 else 0.0
+    between = variance - difference.seed_variance / difference.seed_count
+    return replace(
+        difference,
+        shared_variance=max(difference.shared_variance, between),
+        degrees_of_freedom=min(difference.degrees_of_freedom, degrees),
+    )
+
+
 def estimate_welch_difference(values: Array, baseline: Array) -> Difference:
     """Return Welch's interval for two independent sets of runs."""
     counts, mean = np.array([len(values), len(baseline)]), float(values.mean() - baseline.mean())

@@ -5,27 +5,43 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from dropexp.cli.common import SetOption
 from dropexp.core.errors import InputError, suggest_name
 from dropexp.core.text import sanitize_text
 lazy from dropexp.core.console import logger
 lazy from dropexp.data import cache, loading, named, sources
 lazy from dropexp.report.terminal import render_text_table
+lazy from dropexp.study.document import parse_assignments
 lazy from dropexp.study.templates import DEFAULT_TEMPLATES, list_templates, write_template
+lazy from dropexp.workflows.starter import write_starter
 
 
 def init(
-    template: Annotated[
-        str | None, Argument(help="A shipped study's name. Default: demo and sweep.")
+    source: Annotated[
+        str | None,
+        Argument(
+            metavar="[DATA]",
+            help="A table, an .npz, images or a shipped study. Default: demo and sweep.",
+        ),
     ] = None,
+    label: Annotated[str | None, Option(metavar="COLUMN", help="The column to predict.")] = None,
+    assignments: SetOption = None,
 ) -> None:
-    """Write starter configs into ./configs."""
-    written = [
-        write_template(name, Path("configs"))
-        for name in ([template] if template else DEFAULT_TEMPLATES)
-    ]
+    """Write a starter study into ./configs."""
+    directory, data = Path("configs"), Path(source or "").expanduser()
+    options = parse_assignments(assignments or []) | ({"label_column": label} if label else {})
+    is_template = not source or source.lower().removesuffix(".yaml") in list_templates()
+    if not is_template and (data.exists() or data.suffix):
+        written = [write_starter(data, options, directory)]
+    elif options:
+        raise InputError("--label and --set apply to your own data. Give its path.")
+    else:
+        names = [source] if source else DEFAULT_TEMPLATES
+        written = [write_template(name, directory) for name in names]
+        logger.info(f"Templates: {', '.join(list_templates())}.")
     for path, is_new in written:
-        print(f"Wrote {path}" if is_new else f"Kept your {path}", flush=True)
-    logger.info(f"Templates: {', '.join(list_templates())}.\nNext: dropexp run {written[0][0]}")
+        print(sanitize_text(f"Wrote {path}" if is_new else f"Kept your {path}"), flush=True)
+    logger.info(f"Next: dropexp run {written[0][0]}")
 
 
 def list_data() -> None:

@@ -103,13 +103,17 @@ def predict(
     out: Annotated[
         Path | None, Option(help="Write the CSV to this file instead of printing.")
     ] = None,
+    id_columns: Annotated[
+        list[str] | None,
+        Option("--id-column", metavar="NAME", help="Copy this input column to the output."),
+    ] = None,
     jobs: JobsOption = None,
     results: ResultsOption = RESULTS,
 ) -> None:
     """Predict new examples with the condition that the report recommends."""
     conditions = parse_assignments(where or [], "--where")
     load_results(study, results).write_predictions(
-        file, out or sys.stdout, conditions, seed=seed, jobs=jobs
+        file, out or sys.stdout, conditions, seed=seed, jobs=jobs, id_columns=id_columns or ()
     )
     if out:
         logger.info(f"Wrote {out}")

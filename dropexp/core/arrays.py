@@ -44,6 +44,9 @@ def make_blocks(length: int) -> list[slice]:
 
 def map_slices(function: Callable[[slice], object], slices: Sequence[slice]) -> None:
     """Call `function` on each of the independent `slices`, in parallel inside `use_threads`."""
+    if len(slices) == 1:  # as in every step of a small network
+        function(slices[0])
+        return
     remaining = iter(slices)
 
     def consume_slices() -> None:
@@ -60,11 +63,11 @@ def map_slices(function: Callable[[slice], object], slices: Sequence[slice]) -> 
 
 def matmul(a: Array, b: Array, out: Array | None = None) -> Array:
     """Return a @ b. A large product is split in two along the longer side of its result."""
+    if out is not None and not a.dtype is b.dtype is out.dtype:  # a plug-in returned float64
+        a, b = np.asarray(a, out.dtype), np.asarray(b, out.dtype)
+    if a.size * b.shape[1] < 2 * MIN_TILE_SIZE:
+        return a.dot(b, out)
     row_count, column_count = len(a), b.shape[1]
-    if out is not None and not a.dtype == b.dtype == out.dtype:  # a plug-in returned float64
-        a, b = a.astype(out.dtype), b.astype(out.dtype)
-    if a.size * column_count < 2 * MIN_TILE_SIZE:
-        return np.dot(a, b, out=out)
     result = np.empty((row_count, column_count), a.dtype) if out is None else out
     if row_count >= column_count:
         halves = make_slices(row_count, -(-row_count // 2))

@@ -20,8 +20,6 @@ from dropexp.core.files import hold_lock, replace_atomically, write_atomically
 from dropexp.core.version import VERSION
 from dropexp.data.dataset import DataInfo, Dataset, Metadata
 
-ARRAY_FILES = ("x.npy", "y.npy", "twins.npy", "groups.npy")  # the last only with supplied groups
-
 
 def get_data_directory() -> Path:
     configured = os.environ.get("DROPEXP_DATA_DIR")
@@ -59,20 +57,27 @@ class CachedData:
         return get_cache_directory() / self.digest
 
     def get_paths(self) -> list[Path]:
-        return [
-            self.directory / name
-            for name in ARRAY_FILES[: 3 + self.metadata.get("has_groups", False)]
-        ]
+        optional = {
+            "groups": self.metadata.get("has_groups"),
+            "times": "time_column" in self.metadata,
+        }
+        names = "x", "y", "twins", *filter(optional.get, optional)
+        return [self.directory / f"{name}.npy" for name in names]
 
     @cached_property
     def info(self) -> DataInfo:
         return self.open_dataset().get_info()
 
     def open_dataset(self) -> Dataset:
-        x, y, duplicates, *rest = (np.asarray(np.load(p, mmap_mode="r")) for p in self.get_paths())
-        groups = rest[0] if rest else None
+        arrays = {path.stem: np.asarray(np.load(path, mmap_mode="r")) for path in self.get_paths()}
+        optional = map(arrays.get, ("groups", "twins", "times"))
         return Dataset(
-            x, y, self.official_test, tuple(self.notes), self.metadata, groups, duplicates
+            arrays["x"],
+            arrays["y"],
+            self.official_test,
+            tuple(self.notes),
+            self.metadata,
+            *optional,
         )
 
     def is_intact(self) -> bool:
@@ -103,10 +108,11 @@ def write_entry(key: str, dataset: Dataset, fingerprint: str) -> CachedData:
     data.directory.mkdir(parents=True, exist_ok=True)
     if not data.is_intact():
         x, y = np.ascontiguousarray(dataset.x), dataset.y.astype(dataset.task.target_dtype)
-        arrays = x, y, dataset.first_duplicate_indices, dataset.supplied_groups
-        for path, array in reversed(list(zip(data.get_paths(), arrays, strict=False))):
+        optional = {"groups": dataset.supplied_groups, "times": dataset.times}
+        arrays = {"x": x, "y": y, "twins": dataset.first_duplicate_indices, **optional}
+        for path in reversed(data.get_paths()):
             with replace_atomically(path) as temporary, temporary.open("wb") as file:
-                np.save(file, np.asarray(array))
+                np.save(file, np.asarray(arrays[path.stem]))
     data = replace(data, arrays_stamp=compute_file_fingerprint(data.get_paths()))
     write_atomically(get_cache_directory() / f"{key}.json", json.dumps(asdict(data)))
     return data

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
@@ -22,6 +22,10 @@ class ColumnInfo(TypedDict):
     categories: list[str] | None  # by code; None for numbers
     is_verbatim: bool  # whether categories keep their letter case
     decimal: str
+    is_percent: NotRequired[bool]  # whether its numbers have percent signs
+    date_part: NotRequired[str]  # a date column has one entry for each of its features
+    is_day_first: NotRequired[bool | None]
+    bounds: NotRequired[tuple[float, float]]  # of a run's training rows
 
 
 class Metadata(TypedDict, total=False):
@@ -35,6 +39,8 @@ class Metadata(TypedDict, total=False):
     image_size: list[int] | None  # what image files are resized to
     val_count: int
     has_groups: bool
+    time_column: str
+    label_type: str  # int, float or bool, if the classes are not text
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,9 @@ class DataInfo:
     has_indicators: bool = False
     majority_fraction: float = 0.0  # of the largest class in the pool
     task: type[Task[Any]] = Classification
+    is_table: bool = False
+    time_column: str = ""  # by which the split is ordered
+    has_label_runs: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +74,7 @@ class Dataset:
     metadata: Metadata = field(default_factory=Metadata)
     supplied_groups: Array | None = None  # (n,)
     cached_duplicates: Array | None = None
+    times: Array | None = None  # (n,) the rank of each example's time
 
     @property
     def val_count(self) -> int:
@@ -119,6 +129,9 @@ class Dataset:
             has_indicators=bool(self.metadata.get("indicators")),
             majority_fraction=float(np.unique_counts(self.y[:pool_size]).counts.max() / pool_size),
             task=self.task,
+            is_table="columns" in self.metadata,
+            time_column=self.metadata.get("time_column", ""),
+            has_label_runs=has_label_runs(self.task.compute_strata(self.y[:pool_size])),
         )
 
     def compute_digest(self) -> str:
@@ -131,7 +144,15 @@ class Dataset:
             digest.update(f"{self.val_count} {list(self.get_categories())}".encode())
         if self.supplied_groups is not None:
             digest.update(self.supplied_groups.astype("<i8").data)
+        if self.times is not None:
+            digest.update(b"times" + self.times.astype("<i8").tobytes())
         return digest.hexdigest()[:32]
+
+
+def has_label_runs(labels: Array) -> bool:
+    """Return whether neighbours differ less than half as often as they would after a shuffle."""
+    fractions = np.bincount(labels) / len(labels)
+    return bool(np.count_nonzero(np.diff(labels)) < len(labels) * (1 - fractions @ fractions) / 2)
 
 
 def has_large_offset(x: Array) -> Array:

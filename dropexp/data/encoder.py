@@ -1,24 +1,30 @@
 """Preprocessing. Everything that is fitted comes from a run's training rows."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any, Self
 
 import numpy as np
 
-from dropexp.core.arrays import BLOCK_SIZE, Array, make_slices, map_slices
+from dropexp.core.arrays import Array, map_slices
 from dropexp.core.tasks import TASKS, Classification, Task
-from dropexp.data.dataset import MAX_CATEGORIES, ColumnInfo, Dataset, has_large_offset
+from dropexp.data.dataset import MAX_CATEGORIES, ColumnInfo, Dataset
+from dropexp.data.scaling import fit_quantiles, fit_statistics, make_chunks
 
 # In a column with more than FEW_CATEGORIES, those under MIN_CATEGORY_COUNT rows are pooled.
 FEW_CATEGORIES, MIN_CATEGORY_COUNT = 20, 5
+CLIP_LIMIT = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """Maps raw examples to network inputs: (one-hot encoded and imputed − mean) / scale."""
+    """Maps raw examples to network inputs: z = (one-hot encoded and imputed − mean) / scale.
+
+    `robust` then clips smoothly, to z / sqrt(1 + (z/3)²) (Holzmüller et al. 2024), and appends an
+    indicator for each feature that was missing in a training row.
+    """
 
     shape: tuple[int, ...]  # of a raw example
     task: Task[Any]
@@ -29,13 +35,16 @@ class Encoder:
     fill: Array  # (features,) replaces missing values
     mean: Array  # (features,) float64 if a column needs that precision
     scale: Array  # (features,)
+    is_robust: bool = False
+    indicated: Sequence[int] = ()  # the features with a missing-value indicator
 
     def get_feature_names(self) -> list[str]:
         names = []
         for column in self.columns:
-            name, categories = column["name"], column["categories"]
+            name = " ".join(filter(None, [column["name"], column.get("date_part")]))
+            categories = column["categories"]
             names += [name] if categories is None else [f"{name}={each}" for each in categories]
-        return names
+        return names + [f"{names[index]} is missing" for index in self.indicated if names]
 
     def normalize_inputs(self, x: Array) -> Array:
         """Return the one-hot encoded `x` as float32 inputs. `x` is overwritten."""
@@ -44,9 +53,17 @@ class Encoder:
             np.copyto(x[chunk], self.fill, where=np.isnan(x[chunk]))
             x[chunk] -= self.mean
             x[chunk] /= self.scale
+            if self.is_robust:
+                z = x[chunk].clip(-1e9, 1e9)  # so that its square is finite
+                x[chunk] = z / np.sqrt(1 + np.square(z / CLIP_LIMIT))
 
+        is_missing = np.isnan(x[:, list(self.indicated)])
         map_slices(normalize_chunk, make_chunks(x))
-        return x.astype(np.float32, copy=False)
+        return (
+            np.hstack([x, is_missing], dtype=np.float32)
+            if self.indicated
+            else x.astype(np.float32, copy=False)
+        )
 
     def transform(self, raw: Array) -> Array:
         """Return the inputs for `raw`, whose category codes index `columns` or are -1."""
@@ -61,6 +78,8 @@ class Encoder:
             "other_columns": self.other_columns,
             "image_size": self.image_size,
             "max_value": self.max_value,
+            "is_robust": self.is_robust,
+            "indicated": self.indicated,
         }
         return {
             "input_mean": self.mean,
@@ -80,13 +99,12 @@ class Encoder:
             layout["other_columns"],
             layout["image_size"],
             layout["max_value"],
-            *(arrays[f"input_{name}"] for name in ("fill", "mean", "scale")),
+            arrays["input_fill"],
+            arrays["input_mean"],
+            arrays["input_scale"],
+            is_robust=layout.get("is_robust", False),
+            indicated=layout.get("indicated", ()),
         )
-
-
-def make_chunks(x: Array) -> list[slice]:
-    """Return row slices that keep temporary arrays much smaller than `x`."""
-    return make_slices(len(x), max(1, 16 * BLOCK_SIZE // x.shape[1]))
 
 
 def compute_max_value(x: Array) -> float:
@@ -133,6 +151,10 @@ def fit_transform(
     max_value = compute_max_value(x[:train_size])
 
     columns = [column.copy() for column in metadata.get("columns", ())]
+    if columns:
+        bounds = (function.reduce(x[:train_size]).tolist() for function in (np.fmin, np.fmax))
+        for column, low, high in zip(columns, *bounds, strict=True):
+            column["bounds"] = low, high
     is_indicator = np.isin(np.arange(x.shape[1]), metadata.get("indicators", ()))
     if all_categories := dataset.get_categories():
         for index, categories in all_categories.items():
@@ -145,8 +167,12 @@ def fit_transform(
         is_indicator = is_indicator.repeat(get_widths(columns))
 
     channel_count = shape[-1] if len(shape) == 3 else x.shape[1]
-    fill, mean, scale = fit_statistics(x[:train_size], channel_count, preprocess)
-    if preprocess == "standardize":  # a rare indicator would otherwise become a huge input
+    train, is_robust = x[:train_size], preprocess == "robust"
+    indicated = np.flatnonzero(np.isnan(train).any(axis=0)).tolist() if is_robust else []
+    fill, mean, scale = (
+        fit_quantiles(train) if is_robust else fit_statistics(train, channel_count, preprocess)
+    )
+    if preprocess in ("robust", "standardize"):  # a rare indicator would become a huge input
         mean[is_indicator], scale[is_indicator] = 0, 1
     roles, features = metadata.get("roles", ()), {column["name"] for column in columns}
     other_columns = [
@@ -154,41 +180,5 @@ def fit_transform(
     ]
     task = dataset.task.fit(dataset.y, rows[:train_size], metadata.get("class_names", ()))
     layout = columns, other_columns, metadata.get("image_size"), max_value
-    encoder = Encoder(shape, task, *layout, fill, mean, scale)
+    encoder = Encoder(shape, task, *layout, fill, mean, scale, is_robust, indicated)
     return encoder, encoder.normalize_inputs(x)
-
-
-def fit_statistics(x: Array, channel_count: int, preprocess: str) -> tuple[Array, Array, Array]:
-    """Return the fill value, offset and divisor of each feature. Imputes `x` in place."""
-    chunks = [x[chunk] for chunk in make_chunks(x)]
-
-    def compute_means() -> Array:
-        return np.asarray(sum(chunk.sum(axis=0, dtype=np.float64) for chunk in chunks) / len(x))
-
-    def average_channels(values: Array) -> Array:
-        return np.tile(values.reshape(-1, channel_count).mean(axis=0), len(values) // channel_count)
-
-    fill = means = compute_means()
-    if np.isnan(means).any():
-        present_counts = sum((~np.isnan(chunk)).sum(axis=0) for chunk in chunks)
-        totals = sum(np.nansum(chunk, axis=0, dtype=np.float64) for chunk in chunks)
-        fill = totals / np.maximum(present_counts, 1)
-        np.copyto(x, fill, where=np.isnan(x))
-        means = compute_means()
-    fill, ones = fill.astype(x.dtype), np.ones(x.shape[1], x.dtype)
-    if preprocess == "center":
-        return fill, means.astype(x.dtype), ones
-    if preprocess == "none":
-        needs_offset = x.dtype == np.float64 and has_large_offset(x)
-        return fill, np.where(needs_offset, x.min(axis=0), 0).astype(x.dtype), ones
-    mean = average_channels(means).astype(x.dtype)
-    deviations = (chunk - mean for chunk in chunks)
-    squares = np.sum([np.einsum("nf,nf->f", d, d, dtype=np.float64) for d in deviations], axis=0)
-    sd = np.sqrt(average_channels(squares / len(x))).astype(x.dtype)
-    return fill, mean, np.where(is_rounding_noise(sd, mean), ones, sd)
-
-
-def is_rounding_noise(spread: Array, mean: Array) -> Array:
-    """Return whether values differ only as 0.3 and 0.1 + 0.2 do. Timestamps differ by more."""
-    limit = np.minimum(np.finfo(np.float32).eps * np.abs(mean), 1e-3 + 1e-15 * np.abs(mean))
-    return np.asarray(spread <= limit)

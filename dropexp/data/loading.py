@@ -24,7 +24,14 @@ SAMPLE_PATH = Path(__file__).parent / "sample" / f"{SAMPLE}.npz"
 NAMES = (*SOURCES, SAMPLE)
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".data", ".dat", ".xlsx", ".parquet")
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zip")
-TABLE_SETTINGS = (*COLUMN_SETTINGS, *COLUMN_LIST_SETTINGS, "header", "decimal", "task")
+TABLE_SETTINGS = (
+    *COLUMN_SETTINGS,
+    *COLUMN_LIST_SETTINGS,
+    "header",
+    "decimal",
+    "task",
+    "time_column",
+)
 MAX_HASHED_BYTES = 100_000_000
 
 
@@ -63,7 +70,7 @@ def is_available(dataset: str) -> bool:
 
 def check_no_table_settings(settings: Settings) -> None:
     """Reject the settings whose silent omission would leak or change the features."""
-    for key in ("group_column", "split_column", *COLUMN_LIST_SETTINGS):
+    for key in ("group_column", "split_column", "time_column", *COLUMN_LIST_SETTINGS):
         if settings[key] and (key, settings[key]) != ("group_column", "groups"):
             raise InputError(
                 f"{key} applies to tables, and {settings.dataset} is not one. Remove it; in an "

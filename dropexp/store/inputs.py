@@ -107,7 +107,9 @@ class InputRegistry:
             }:
                 if digests.get(name, digest) != digest:
                     kept[name] = sorted({*kept.get(name, ()), digest})
-        return replace(earlier, digests=dict(sorted(digests.items())), kept=kept)
+        return replace(
+            earlier, digests=dict(sorted(digests.items())), kept=dict(sorted(kept.items()))
+        )
 
     def write_sources(
         self, plan: Plan, sources: Mapping[Path, str], others: Mapping[str, str]

@@ -36,6 +36,9 @@ def restore_document(
     config = plan.config | {"name": store.path.name, "expect": expect}
     if plan.tuned and plan.tune_seeds and "tune_seeds" not in config:  # not the default search
         config |= {"tune_seeds": plan.tune_seeds, "prune": False}
+    stored = {c.settings.get("preprocess") for c in plan.candidates.values()}
+    if stored == {"standardize"} and "time_column" not in dict(plan.first_candidate.settings):
+        config = {"preprocess": "standardize"} | config  # the default before format 3
     cached = {
         name: entry
         for each in plan.candidates.values()

@@ -7,13 +7,14 @@ import numpy as np
 
 from dropexp.backends.code.digests import compute_digest
 from dropexp.core.errors import DatasetNotFoundError, InputError
-from dropexp.core.metrics import SPLIT_NAMES
+from dropexp.core.metrics import SPLIT_NAMES, get_metric
 from dropexp.core.settings import Role, Settings
 from dropexp.data.cache import CachedData
 from dropexp.data.dataset import DataInfo, Dataset
 from dropexp.data.loading import is_available, load_dataset, load_from_memory
 from dropexp.data.sources import SOURCES
-from dropexp.data.splits import draw_split, get_split_key
+from dropexp.data.splits import get_split_key
+from dropexp.data.splitters import CUTOFF_COUNT, draw_split
 from dropexp.study.definition import Study
 from dropexp.study.paths import get_portable_name
 from dropexp.study.plan import Plan, get_columns_key
@@ -83,7 +84,12 @@ class StudyData:
             absent = ("not on this machine; it would be downloaded, and counts as new data.",)
             lines = [*self.loaded[key].notes] if key in self.loaded else [*absent]
             info = self.get_info(key)
-            if info.group_count:
+            if info.time_column:
+                lines.append(
+                    f"The split is by the time in {info.time_column}: each run trains on the past, "
+                    "and is evaluated on what follows. `time_column: off` splits at random."
+                )
+            elif info.group_count:
                 is_supplied = self.loaded[key].metadata.get("has_groups")
                 kind = "groups" if is_supplied else "groups of identical examples"
                 lines.append(f"The split keeps each of {info.group_count:,} {kind} on one side.")
@@ -105,10 +111,9 @@ def has_data_changed(study: Study, digests: set[str], inputs: dict[str, str]) ->
         return True
 
 
-def check_held_out_classes(plan: Plan, data: StudyData) -> None:
-    """Raise InputError if AUC decides, and a run would have a held-out set of one class."""
-    if plan.metric != "auc":
-        return
+def check_held_out_sets(plan: Plan, data: StudyData) -> None:
+    """Raise InputError if a run's held-out set would be empty, or leave the metric undefined."""
+    needs_classes = plan.metric in ("auc", "average_precision")
     loaded = {each.digest: each for each in data.loaded.values()}
     splits = {
         (c.data_digest, get_split_key(c.settings, 0)): c
@@ -117,15 +122,36 @@ def check_held_out_classes(plan: Plan, data: StudyData) -> None:
     }
     for candidate in splits.values():
         dataset, settings = loaded[candidate.data_digest].open_dataset(), candidate.settings
-        for seed in (*plan.seeds, *plan.tune_seeds) if may_lack_class(dataset, settings) else ():
+        seeds = [*plan.seeds, *plan.tune_seeds]
+        if dataset.times is not None:
+            check_time_count(dataset, settings)
+            seeds = list({seed % CUTOFF_COUNT: seed for seed in reversed(seeds)}.values())
+        elif not (needs_classes and may_lack_class(dataset, settings)):
+            continue
+        for seed in seeds:
             _, *held_out = draw_split(dataset, settings, seed)
             for split, rows in zip(("val", "test"), held_out, strict=True):
-                if len(np.unique(dataset.y[rows])) == 1:
+                if settings[f"{split}_size"] and not len(rows):
+                    raise InputError(
+                        f"{settings.dataset}: every group in the {SPLIT_NAMES[split]} period also "
+                        "occurs earlier. To predict the future of known groups, move group_column "
+                        "to categorical_columns; to predict new groups, set `time_column: off`."
+                    )
+                if needs_classes and len(np.unique(dataset.y[rows])) == 1:
                     raise InputError(
                         f"{settings.dataset}: the {SPLIT_NAMES[split]} set of seed {seed} has one "
-                        f"class, so its AUC is undefined. Increase {split}_size, add examples or "
+                        f"class, so its {get_metric(plan.metric).title} is undefined. "
+                        f"Increase {split}_size, add examples or "
                         "groups of the rare class, or set another `metric`."
                     )
+
+
+def check_time_count(dataset: Dataset, settings: Settings) -> None:
+    if dataset.times is not None and dataset.times.max() < 1 + bool(settings.test_size):
+        raise InputError(
+            f"{settings.dataset}: time_column has too few different times to give each set its "
+            "own. Choose another column, or set `time_column: off`."
+        )
 
 
 def may_lack_class(dataset: Dataset, settings: Settings) -> bool:

@@ -159,6 +159,8 @@ def parse_study(
     if not isinstance(prune := prune != "off" and prune, bool | None):
         raise build_value_error(locations["prune"], "prune", root["prune"], "true or false")
     metric = parse_metric(root.get("metric"), locations["metric"], allows_custom)
+    folds = 1 if "folds" in schema.user else settings.get("folds") or 1
+    seed_count = folds * math.ceil(DEFAULT_SEED_COUNT / folds)  # whole repetitions
     study = Study(
         name=parse_name(document),
         document=document,
@@ -166,7 +168,7 @@ def parse_study(
         schemas=schemas,
         code={key: root[key] for key in ("command", "log_pattern", "inputs") if key in root},
         settings=settings,
-        seeds=parse_seeds(root.get("seeds", DEFAULT_SEED_COUNT), locations["seeds"]),
+        seeds=parse_seeds(root.get("seeds", seed_count), locations["seeds"]),
         metric=metric,
         direction=parse_direction(root.get("direction"), metric, locations["direction"]),
         min_effect=parse_positive_number(

@@ -1,6 +1,7 @@
 """A study's file or dict with its overrides applied, before any value is interpreted."""
 
 import os
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 from dropexp.backends.code.sources import compute_file_digests, list_code_files
 from dropexp.core.errors import InputError
-from dropexp.data.loading import find_dataset_name
+from dropexp.data.loading import COMPRESSION_SUFFIXES, TABLE_SUFFIXES, find_dataset_name
 from dropexp.study.yaml_loader import Section, convert_python, normalize_key, parse_yaml, read_yaml
 
 Config = str | Path | Mapping[str, Any]
@@ -93,6 +94,11 @@ def load_document(config: Config, overrides: Mapping[str, Any] | None = None) ->
         )
     location = "--set" if isinstance(overrides, Assignments) else "the set argument"
     path = None if isinstance(config, Mapping) else Path(config).expanduser()
+    if path and path.suffix.lower() in {".npz", *TABLE_SUFFIXES, *COMPRESSION_SUFFIXES} - {".txt"}:
+        raise InputError(
+            f"{path} is data, and not a study. To write a study for it: "
+            f"dropexp init {shlex.quote(str(path))}"
+        )
     datasets: dict[str, Any] = {}
     root = (
         read_yaml(path)

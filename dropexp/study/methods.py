@@ -11,7 +11,7 @@ from dropexp.study.values import build_value_error, check_keys, parse_fixed_sett
 from dropexp.study.yaml_loader import Section
 
 # Selecting these by validation score would select the easiest examples.
-NOT_TUNABLE = ("train_size", "val_size", "test_size", "split", "test_split", "label_noise")
+NOT_TUNABLE = ("train_size", "val_size", "test_size", "split", "test_split", "folds", "label_noise")
 CODE_KEYS = ("trainer", "command", "log_pattern")
 
 

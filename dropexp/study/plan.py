@@ -134,6 +134,8 @@ class Plan:
     data_notes: list[str] = field(default_factory=list)
     task_name: str = "classification"
     class_names: dict[str, list[str]] = field(default_factory=dict)  # by data digest
+    label_types: dict[str, str] = field(default_factory=dict)  # by data digest; "" for text
+    timed_digests: list[str] = field(default_factory=list)  # of the data that is split by time
     metric: str = "acc"
     is_metric_explicit: bool = False
     direction: int = 0  # the declared sign of an improvement in `metric`

@@ -256,6 +256,11 @@ class Planner:
             class_names={
                 d.digest: d.metadata.get("class_names", []) for d in self.data.loaded.values()
             },
+            label_types={
+                d.digest: d.metadata.get("label_type", "" if "class_names" in d.metadata else "int")
+                for d in self.data.loaded.values()
+            },
+            timed_digests=[d.digest for d in self.data.loaded.values() if d.info.time_column],
             metric=self.metric,
             direction=study.direction,
             metric_version=METRIC_VERSIONS.get(self.metric, 1),

@@ -19,7 +19,7 @@ from dropexp.runner.pools import Pool, open_pool, pack_backend
 from dropexp.store.inputs import InputRegistry
 from dropexp.store.restoration import restore_document
 from dropexp.store.studies import StudyStore
-from dropexp.study.datasets import StudyData, check_held_out_classes
+from dropexp.study.datasets import StudyData, check_held_out_sets
 from dropexp.study.definition import Study, parse_study
 from dropexp.study.document import Config, Document, load_document
 from dropexp.study.plan import InputState, Plan
@@ -212,7 +212,7 @@ def prepare_study(
     if download:
         data.download_missing_datasets()
     plan = replace(planner.build_plan(), inputs=inputs)
-    check_held_out_classes(plan, data)
+    check_held_out_sets(plan, data)
     notes = list(dict.fromkeys(planner.iterate_notes(plan)))
     prepared = PreparedStudy(
         study, backends, data, plan, notes, planner.memory_per_run, declared_paths

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import dropexp
 from dropexp.data.dataset import Dataset
-from dropexp.data.splits import draw_split
+from dropexp.data.splitters import draw_split
 
 
 @given(

@@ -121,7 +121,7 @@ def test_every_kind_draws_an_unfinished_tuned_study_of_two_datasets_at_column_wi
     shutil.rmtree(next(path for path in list_run_directories() if path.name == "seed-1"))
     unfinished = dropexp.load()
     assert KINDS.keys() == set(FIGURE_KINDS)
-    for kind in KINDS:
+    for kind in KINDS.keys() - {"residuals", "interaction"}:  # which need other studies
         figure = unfinished.plot(kind, width=3.25)
         assert "1 run missing" in figure.get_suptitle().replace("\n", " ")
         assert figure.get_figwidth() == 3.25

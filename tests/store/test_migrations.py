@@ -11,6 +11,7 @@ from helpers import REPOSITORY, run_cli, run_study_cli
 
 import dropexp
 
+UPGRADE_STEP = ("--set", "preprocess=standardize")
 STORES = REPOSITORY / "tests/stores"
 FORMAT_2_NAMES = ["format-2-trainer", "format-2-import", "format-2-sequential", "format-2-tune"]
 
@@ -80,14 +81,17 @@ def test_format_2_store_opens_with_its_values_ids_and_weights():
     np.testing.assert_allclose(actual.iloc[:, 1:], expected.iloc[:, 1:], atol=1e-5)
     ids = list(results._plan.candidates)
     # AUC decides, and format 2 computed it from rounded probabilities.
-    assert "training 2 runs" in run_cli("run", STORES / "format-2.yaml").stderr
+    assert "training 2 runs" in run_cli("run", STORES / "format-2.yaml", *UPGRADE_STEP).stderr
     assert list(dropexp.load("format-2")._plan.candidates) == ids
 
 
 def test_shared_search_of_format_2_needs_no_training_with_explicit_tune_seeds():
     shutil.copytree(STORES / "format-2-tune", "results/format-2-tune")
     expected = dropexp.load("format-2-tune").summary
-    results = dropexp.run(STORES / "format-2-tune.yaml", set={"tune_seeds": 2, "prune": False})
+    results = dropexp.run(
+        STORES / "format-2-tune.yaml",
+        set={"tune_seeds": 2, "prune": False, "preprocess": "standardize"},
+    )
     pd.testing.assert_frame_equal(results.summary[list(expected)], expected)
 
 
@@ -134,7 +138,8 @@ def test_opening_format_2_store_preserves_summary_and_run_files(name):
 @pytest.mark.parametrize("name", ["format-2-trainer", "format-2-sequential"])
 def test_run_on_format_2_store_trains_nothing_and_preserves_run_files(name):
     copy_store(name)
-    assert "nothing to train" in run_cli("run", f"{name}.yaml").stderr
+    assert "nothing to train" in run_cli("run", f"results/{name}").stderr
+    assert "nothing to train" in run_cli("run", f"{name}.yaml", *UPGRADE_STEP).stderr
     columns = ["n", "val_acc", "d_val_acc"]  # a new plan has other shares of alpha
     expected = pd.read_csv(STORES / name / "summary.csv")[columns]
     pd.testing.assert_frame_equal(dropexp.load(name).summary[columns], expected)

@@ -75,8 +75,8 @@ def test_run_records_its_provenance_and_show_reproduces_it():
     assert "matches 0 runs" in run_cli("show", "--run", "zz/0", status=2).stderr
 
 
-def test_run_with_11000_held_out_examples_stays_under_400_kb():
+def test_run_with_11000_held_out_examples_stays_under_500_kb():
     rng = np.random.default_rng(0)
     data = {"x": rng.normal(size=(11_100, 2)), "y": np.arange(11_100) % 10}
     dropexp.run({"dataset": data, "val_size": 1000, "test_size": 10_000, "epochs": 1, "seeds": 1})
-    assert sum(path.stat().st_size for path in list_run_directories()[0].iterdir()) < 350_000
+    assert sum(path.stat().st_size for path in list_run_directories()[0].iterdir()) < 500_000

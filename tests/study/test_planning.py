@@ -54,7 +54,7 @@ def test_every_setting_with_an_effect_changes_the_id():
     base = {"optimizer": "sgd", "keep_ratio": 0.5}
     changes = {
         **dict.fromkeys(("train_size", "val_size", "test_size", "batch_size", "epochs"), 7),
-        **dict.fromkeys(("hidden", "eval_every", "mc_samples", "shift", "patience"), 7),
+        **dict.fromkeys(("hidden", "eval_every", "mc_samples", "shift", "patience", "folds"), 7),
         **{"split": "fixed", "preprocess": "none", "optimizer": "adam", "flip": True},
         **{"dropout_noise": "gaussian", "dropout_scaling": "none", "dropout_epochs": [1, 2]},
         "normalization": "layer",

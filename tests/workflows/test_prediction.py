@@ -48,7 +48,7 @@ def test_validation_rows_reproduce_each_run_for_every_regularizer():
         records = records[~records["test"]]
         frame = results.predict(data.x[records["row"]], {"method": row.planned.method}, seed=3)
         labels = data.y[records["row"]]
-        assert np.mean(frame["prediction"] == labels.astype(str)) == row.get_mean("val_acc")
+        assert np.mean(frame["prediction"] == labels) == row.get_mean("val_acc")
         probabilities = frame.filter(like="probability").to_numpy()[np.arange(len(labels)), labels]
         np.testing.assert_allclose(-np.log(probabilities), records["loss"], atol=1e-5)
 

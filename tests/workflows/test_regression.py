@@ -13,7 +13,7 @@ from dropexp.core.settings import Settings
 from dropexp.core.tasks import Regression
 from dropexp.data.readers.arrays import read_arrays
 from dropexp.data.readers.columns import read_table
-from dropexp.data.splits import draw_split
+from dropexp.data.splitters import draw_split
 
 CONFIG = {"hidden": [16], "epochs": 12, "learning_rate": 0.02, "seeds": 3}
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -41,10 +42,12 @@ class Classification(Task[ClassPredictions]):
     def output_count(self) -> int:
         return len(self.class_names)
 
+    @cached_property
+    def classes(self) -> Array:
+        return np.arange(self.output_count, dtype=np.int32)
+
     def encode_targets(self, targets: Array) -> Array:
-        one_hot = np.zeros((len(targets), len(self.class_names)), np.float32)
-        one_hot[np.arange(len(targets)), targets] = 1
-        return one_hot
+        return np.asarray(targets[:, None] == self.classes, np.float32)  # one-hot
 
     def decode_outputs(self, outputs: Array, targets: Array) -> ClassPredictions:
         return ClassPredictions(outputs, targets, None, self.positive_class)

@@ -75,7 +75,10 @@ def read_arrays(arrays: Mapping[str, Any], source: str, task: str | None = None)
         targets, metadata = convert_values(labels, f"y in {source}"), Metadata(task="regression")
     else:
         targets, first_indices = encode_labels(labels, f"y in {source}")
-        metadata = Metadata(class_names=labels[first_indices].astype(str).tolist())
+        label_type = {"i": "int", "u": "int", "f": "float", "b": "bool"}.get(labels.dtype.kind, "")
+        metadata = Metadata(
+            class_names=labels[first_indices].astype(str).tolist(), label_type=label_type
+        )
     notes = []
     if len(shape) == 3 and shape[2] not in CHANNEL_COUNTS:
         notes.append(f"Read as {shape[0]}×{shape[1]} images with {shape[2]} channels.")

@@ -25,6 +25,7 @@ def assemble_dataset(
     metadata: Metadata,
     notes: list[str],
     groups: Array | None = None,
+    times: Array | None = None,
 ) -> Dataset:
     """Return the data set. `split_indices` holds each example's index in SPLITS."""
     if (np.diff(split_indices) < 0).any():
@@ -58,7 +59,7 @@ def assemble_dataset(
     if x.ndim == 2:
         is_binary = ((x == 0) | (x == 1) | np.isnan(x)).all(axis=0)
         metadata["indicators"] = np.flatnonzero(is_binary & (x == 1).any(axis=0)).tolist()
-    dataset = Dataset(x, y, test_count, tuple(notes), metadata, groups)
+    dataset = Dataset(x, y, test_count, tuple(notes), metadata, groups, times=times)
     if not dataset.first_duplicate_indices.any():
         raise InputError(
             f"{source}: all {len(y):,} examples have identical features, so there is nothing to "

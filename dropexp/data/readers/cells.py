@@ -68,6 +68,7 @@ class Column:
     cells: Array  # stripped text with "" where empty, or numbers from a typed source
     row_numbers: Array  # as a spreadsheet or an editor shows them
     decimal: str = "."
+    value_type: str = ""  # of a typed source, as pandas infers it
 
     @property
     def title(self) -> str:
@@ -110,6 +111,11 @@ class Column:
         codes, values = self.factors
         numbers = [parse_number(value, self.decimal) for value in values]
         return np.array(numbers, float)[codes], np.array([n is None for n in numbers])[codes]
+
+    @property
+    def percent_mask(self) -> Array:
+        is_text = self.cells.dtype.kind == "T"
+        return np.strings.find(self.cells, "%") >= 0 if is_text else np.zeros(len(self.cells), bool)
 
     @property
     def numbers(self) -> Array | None:

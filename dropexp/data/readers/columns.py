@@ -14,6 +14,7 @@ from dropexp.data.dataset import ColumnInfo, Dataset, Metadata
 from dropexp.data.encoder import FEW_CATEGORIES
 from dropexp.data.readers.assembly import SPLITS, assemble_dataset
 from dropexp.data.readers.cells import Column, normalize_category
+from dropexp.data.readers.dates import DATE_PARTS, is_date_column, list_date_parts, read_dates
 from dropexp.data.readers.identifiers import is_id_column, is_repeated_id
 from dropexp.data.readers.image_directories import SPLIT_NAME
 from dropexp.data.readers.tables import ColumnIndex, TableSource, read_columns
@@ -25,6 +26,7 @@ from dropexp.data.readers.targets import (
     read_labels,
     require_values,
 )
+from dropexp.data.readers.times import find_time_column, read_times
 from dropexp.data.settings import COLUMN_LIST_SETTINGS, COLUMN_SETTINGS
 
 
@@ -56,12 +58,23 @@ def read_table(table: TableSource, settings: Settings) -> Dataset:
         roles |= {column: role} if column else {}
     y, label_metadata = read_labels(label, label in categorical, settings.task)
 
-    features = []
+    features: list[Feature] = []
+    dates = {
+        c: read_dates(c)
+        for c in columns
+        if c not in (label, group, split, *categorical) and is_date_column(c)
+        if c not in ignored and (c in listed or not listed)
+    }
+    time = find_time_column(index, settings, dates, [c for c in columns if c not in (label, group)])
     with track_progress("Reading columns") as update_progress:
         for column in (each for each in columns if each not in roles):
             update_progress(column.index / len(columns), f"{column.index:,} of {len(columns):,}")
             if listed and column not in listed:
                 roles[column] = "Left out by feature_columns"
+                continue
+            if column in dates:
+                features += create_date_features(column, *dates[column])
+                roles[column] = "Dates, as numbers and calendar features"
                 continue
             feature, roles[column] = read_feature(column, column in listed, column in categorical)
             if feature:
@@ -77,6 +90,8 @@ def read_table(table: TableSource, settings: Settings) -> Dataset:
         columns=[feature.info for feature in features],
         roles=[(column.title, roles[column]) for column in columns],
     )
+    if time:
+        metadata["time_column"] = time.title
     return assemble_dataset(
         source,
         np.column_stack([feature.values for feature in features]).astype(float, copy=False),
@@ -85,6 +100,7 @@ def read_table(table: TableSource, settings: Settings) -> Dataset:
         metadata,
         describe_table(metadata, y),
         read_groups(group) if group else None,
+        np.unique(read_times(time), return_inverse=True)[1] if time else None,
     )
 
 
@@ -118,6 +134,15 @@ def read_split_indices(column: Column) -> Array:
     return np.array([SPLITS.index(match[1]) for match in matches if match])[codes]
 
 
+def create_date_features(column: Column, days: Array, is_day_first: bool | None) -> list[Feature]:
+    info = ColumnInfo(name=column.title, categories=None, is_verbatim=False, decimal=".")
+    info["is_day_first"] = is_day_first
+    return [
+        Feature(DATE_PARTS[part](days), info | {"date_part": part})
+        for part in list_date_parts(days)
+    ]
+
+
 def read_feature(
     column: Column, is_listed: bool, is_categorical: bool
 ) -> tuple[Feature | None, str]:
@@ -146,9 +171,8 @@ def read_feature(
         numbers = column.require_numbers(
             "Or list the column under categorical_columns or ignore_columns."
         )
-        imputed = (
-            ", missing values imputed with the training mean" if number_count < len(numbers) else ""
-        )
+        info["is_percent"] = bool(column.percent_mask.any())
+        imputed = ", with missing values imputed" if number_count < len(numbers) else ""
         return Feature(numbers, info), f"Numbers{imputed}"
     if may_omit and len(column.factors[1]) > max(FEW_CATEGORIES, len(numbers) / 2):
         return None, "Left out as names, codes or free text"

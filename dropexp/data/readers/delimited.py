@@ -29,6 +29,7 @@ from dropexp.data.readers.headers import (
 )
 
 SEPARATORS = "\t;|, "  # the comma and the space last, as they also occur inside values
+MAX_COMMENT_COUNT = 10_000
 MAX_CELL_LENGTH = 100_000_000
 CHUNK_CELL_COUNT = 500_000
 ARCHIVE_ERRORS = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
@@ -63,25 +64,41 @@ def choose_separator(lines: list[str]) -> str:
     return max(SEPARATORS, key=compute_score)
 
 
+def read_head(file: IO[str]) -> tuple[list[str], int]:
+    """Return the first lines after any leading comments, and the number of those comments."""
+    head: list[str] = []
+    for line in islice(file, MAX_COMMENT_COUNT):
+        head.append(line)
+        if line.strip() and not line.startswith("#"):
+            break
+    else:  # every line starts with #, so that is data
+        return head, 0
+    count = len(head) - 1
+    head += islice(file, SAMPLE_ROW_COUNT - 1)
+    separator = choose_separator(head[count:])
+    # A header or a row may start with # too. It has as many cells as the next row.
+    while count and 0 < head[count - 1].count(separator) == head[count].count(separator):
+        count -= 1
+    return head[count:], count
+
+
 def iterate_rows(
-    lines: Iterator[str], separator: str, source: str
+    lines: Iterator[str], separator: str, source: str, skipped_count: int = 0
 ) -> Iterator[tuple[int, list[str]]]:
     """Yield each row with the number of its first line."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    line_number, width = 1, 0
+    line_number, width = skipped_count + 1, 0
     try:
         for row in reader:
-            if reader.line_num > line_number:
+            if (last_number := skipped_count + reader.line_num) > line_number:
                 # A stray quote turns the rows up to the next quote into one cell.
                 counts = {
                     line.count(separator) for line in separator.join(row).splitlines() if line
                 }
                 if counts == {width - 1}:
-                    raise csv.Error(
-                        f"a quoted cell extends over the rows up to line {reader.line_num}"
-                    )
+                    raise csv.Error(f"a quoted cell extends over the rows up to line {last_number}")
             yield line_number, [] if row[:1] == ["sep="] else row  # Excel's separator hint
-            line_number, width = reader.line_num + 1, len(row) or width
+            line_number, width = last_number + 1, len(row) or width
     except csv.Error as error:
         raise InputError(
             f"{source}, line {line_number}: a quote is not closed properly ({error}). Enclose the "
@@ -100,16 +117,20 @@ def fit_row(line_number: int, row: list[str], width: int, min_width: int, source
 
 
 def iterate_tables(
-    path: Path, has_header: bool | None, names: Collection[str], chunk_size: int = 0
+    path: Path,
+    has_header: bool | None,
+    names: Collection[str],
+    chunk_size: int = 0,
+    keeps_empty_rows: bool = False,
 ) -> Iterator[tuple[list[Column], str]]:
-    """Yield the columns and the separator for each chunk of rows."""
+    """Yield the columns and the separator for each chunk of rows. A blank line is no row."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_LENGTH))
     source = str(path)
     try:
         with open_text(path) as file:
-            head = list(islice(file, SAMPLE_ROW_COUNT))
-            separator = choose_separator(head)
-            rows = iterate_rows(chain(head, file), separator, source)
+            head, comment_count = read_head(file)
+            separator = choose_separator(head[:SAMPLE_ROW_COUNT])
+            rows = iterate_rows(chain(head, file), separator, source, comment_count)
             sample = list(islice(rows, SAMPLE_ROW_COUNT))
             stripped = [[cell.strip() for cell in row] for _, row in sample]
             header, first_index = find_header(stripped, source, has_header, names)
@@ -117,7 +138,9 @@ def iterate_tables(
             data = stripped[first_index:] + ([] if has_header is False else [header])
             min_width = max(i + 1 for row in data for i, cell in enumerate(row[:width]) if cell)
             filled = (
-                each for each in chain(sample[first_index:], rows) if any(map(str.strip, each[1]))
+                (number, row)
+                for number, row in chain(sample[first_index:], rows)
+                if any(map(str.strip, row)) or (keeps_empty_rows and len(row) >= min_width)
             )
             for chunk in batched(
                 filled, chunk_size or max(200, CHUNK_CELL_COUNT // width), strict=False

@@ -7,12 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from dropexp.core.arrays import Array
 from dropexp.core.errors import InputError, build_extra_error, suggest_name
+from dropexp.data.readers import spreadsheets
 from dropexp.data.readers.cells import Column, assign_decimal_marks, format_cell, normalize_name
 from dropexp.data.readers.delimited import read_delimited
-from dropexp.data.readers.headers import SAMPLE_ROW_COUNT, find_header
+from dropexp.data.readers.headers import find_header
 
 TableSource = Path | pd.DataFrame
 TYPED_SUFFIXES = (".xlsx", ".parquet")  # formats whose cells are not all text
@@ -28,52 +30,53 @@ def convert_cells(values: pd.Series) -> Array:
     return np.array([format_cell(cell) for cell in cells], "T")
 
 
+def include_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return `frame` with the named levels of its index, or an index of dates, as columns."""
+    if isinstance(frame.index, pd.DatetimeIndex) and frame.index.name is None:
+        frame = frame.rename_axis("index")
+    names = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    return frame.reset_index(names) if names else frame
+
+
 def convert_frame(frame: pd.DataFrame, source: str, row_numbers: Array) -> list[Column]:
     return [
-        Column(source, index, " ".join(str(name).split()), convert_cells(values), row_numbers)
-        for index, (name, values) in enumerate(frame.items())
+        Column(
+            source,
+            index,
+            " ".join(str(name).split()),
+            convert_cells(values),
+            row_numbers,
+            value_type=infer_dtype(getattr(values.array, "categories", values)),
+        )
+        for index, (name, values) in enumerate(include_index(frame).items())
     ]
 
 
-def read_spreadsheet(path: Path, has_header: bool | None, names: Collection[str]) -> list[Column]:
-    """Read the longest sheet, among those that mention one of `names` if any does."""
-    sheets = pd.read_excel(
-        path,
-        None,
-        header=None,
-        dtype=object,
-        keep_default_na=False,
-        na_values=[""],
-        engine="openpyxl",
-    )
-    keys = set(map(normalize_name, names))
-
-    def get_sample(sheet: pd.DataFrame) -> list[list[str]]:
-        return [list(map(format_cell, row)) for row in sheet.head(SAMPLE_ROW_COUNT).to_numpy()]
-
-    named = [
-        s for s in sheets.values() if any(keys & set(map(normalize_name, r)) for r in get_sample(s))
-    ]
-    sheet = max(named or sheets.values(), key=len)
-    sample = get_sample(sheet)
-    header, first_index = find_header(sample, str(path), has_header, names)
-    frame = sheet.iloc[first_index:].dropna(how="all").set_axis(header, axis="columns")
-    return convert_frame(frame, str(path), frame.index.to_numpy() + 1)
-
-
-def read_typed_file(path: Path, has_header: bool | None, names: Collection[str]) -> list[Column]:
+def read_typed_file(
+    path: Path,
+    has_header: bool | None,
+    names: Collection[str],
+    is_new_data: bool = False,
+    shows_percent: bool = True,
+) -> list[Column]:
+    """New data, to predict, keeps its empty rows, and must have all of `names`."""
     is_spreadsheet = path.suffix.lower() == ".xlsx"
     try:
-        if is_spreadsheet:
-            return read_spreadsheet(path, has_header, names)
-        frame = pd.read_parquet(path)
+        if not is_spreadsheet:
+            frame = pd.read_parquet(path)
+            return convert_frame(frame, str(path), np.arange(1, len(frame) + 1))
+        sheet = spreadsheets.read_sheet(path, names, is_new_data, shows_percent)
     except ImportError:
         raise build_extra_error(
             f"Reading {path}", "excel" if is_spreadsheet else "parquet"
         ) from None
     except (ValueError, KeyError, SyntaxError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is damaged ({error}). Save it again, or as CSV.") from None
-    return convert_frame(frame, str(path), np.arange(1, len(frame) + 1))
+    header, first_index = find_header(spreadsheets.get_sample(sheet), str(path), has_header, names)
+    frame = sheet.iloc[first_index:].set_axis(header, axis="columns")
+    frame = frame if is_new_data else frame.dropna(how="all")
+    frame = frame.where(frame.notna(), np.nan)  # so that a column of numbers has only floats
+    return convert_frame(frame, str(path), frame.index.to_numpy() + 1)
 
 
 def read_columns(

@@ -1,5 +1,6 @@
 """A table's label column, and the features that are copies of it."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,11 +9,16 @@ from dropexp.core.arrays import Array
 from dropexp.core.errors import InputError
 from dropexp.core.text import format_list
 from dropexp.data.dataset import Metadata
-from dropexp.data.encoder import is_rounding_noise
 from dropexp.data.readers.cells import MISSING, Column, normalize_name
 from dropexp.data.readers.labels import FEW_CLASSES, convert_values, encode_labels, is_regression
+from dropexp.data.scaling import is_rounding_noise
 
 LABEL_NAMES = ("label", "labels", "class", "target", "y")
+LABEL_PATTERNS = frozendict(
+    int=re.compile(r"0|-?[1-9]\d*"),
+    float=re.compile(r"-?(0|[1-9]\d*)(\.\d+)?"),
+    bool=re.compile("true|false", re.IGNORECASE),
+)
 MIN_LABEL_COPY_ROWS = 20  # in fewer rows, a column can equal the label by chance
 
 
@@ -65,7 +71,17 @@ def read_labels(column: Column, is_verbatim: bool, task: str | None) -> tuple[Ar
                 "one number. List it under categorical_columns if they are two classes, or else "
                 "spell them alike."
             )
-    return y, Metadata(class_names=column.text[first_indices].tolist())
+    names = column.text[first_indices].tolist()
+    label_type = "" if is_verbatim and not column.value_type else find_label_type(column, names)
+    return y, Metadata(class_names=names, label_type=label_type)
+
+
+def find_label_type(column: Column, names: Sequence[str]) -> str:
+    """Return the Python type of the labels. A text file's is what their spelling says."""
+    if column.value_type:
+        return {"integer": "int", "floating": "float", "boolean": "bool"}.get(column.value_type, "")
+    matching = (name for name, text in LABEL_PATTERNS.items() if all(map(text.fullmatch, names)))
+    return next(matching, "")
 
 
 def describe_labels(title: str, metadata: Metadata, y: Array) -> str:

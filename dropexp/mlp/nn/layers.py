@@ -67,7 +67,7 @@ class Affine(Layer):
     def fill_gradients(self, grad: Array) -> None:
         # y[n, h] depends on W[d, h] through x[n, d], and on b[h] directly; sum over examples.
         matmul(self.x.T, grad, out=self.weights.grad)
-        grad.sum(axis=0, out=self.bias.grad)
+        np.add.reduce(grad, axis=0, out=self.bias.grad)
 
     def compute_input_gradient(self, grad: Array) -> Array:
         return matmul(grad, self.weights.value.T)

@@ -57,7 +57,7 @@ class DropoutLayer(Layer):
             return 1 + math.sqrt((1 - p) / p) * rng.standard_normal(x.shape, np.float32)
         mask = (rng.random(x.shape, np.float32) < p).astype(x.dtype)
         if self.scaling == "inverted":
-            mask /= p
+            mask *= x.dtype.type(1) / p
         return mask
 
     def predict(self, x: Array) -> Array:

@@ -95,7 +95,7 @@ class SavedModel:
         regularizer_types: Sequence[type[Regularizer]],
     ) -> None:
         self.encoder, no_rows = Encoder.from_arrays(arrays), np.zeros(0, int)
-        x = np.zeros((0, len(self.encoder.mean)), np.float32)
+        x = np.zeros((0, len(self.encoder.mean) + len(self.encoder.indicated)), np.float32)
         splits = DataSplits(x, no_rows, no_rows, no_rows, no_rows, 0, 0, self.encoder)
         self.model = Model(spec, splits, create_blocks(spec, splits), regularizer_types)
         self.model.start_training()

@@ -63,7 +63,7 @@ class Trainer:
             batches = self.draw_batches(state.epoch)
             learning_rate = self.model.get_learning_rate(state.epoch)
             for batch in batches[state.batch_index :]:
-                self.model.step(self.x[batch], self.y[batch], learning_rate)
+                self.model.step(self.x.take(batch, axis=0), self.y[batch], learning_rate)
                 state.batch_index += 1
                 state.seconds = time.perf_counter() - self.start_time
                 yield (state.epoch - 1 + state.batch_index / len(batches)) / settings.epochs

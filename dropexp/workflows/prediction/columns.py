@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import zip_longest
 
 import numpy as np
 
@@ -12,10 +13,12 @@ from dropexp.core.errors import InputError
 from dropexp.data.dataset import ColumnInfo
 from dropexp.data.encoder import Encoder
 from dropexp.data.readers.cells import MISSING, Column, normalize_category
+from dropexp.data.readers.dates import DATE_PARTS, read_dates
 from dropexp.data.readers.tables import ColumnIndex
 
 MIDNIGHT = re.compile(r"(?<=\d)[ Tt]00:00(:00)?$")
 PLAIN_NUMBER = re.compile(r"(-?)0*(\d+)(?:[.,](\d*?)0*)?")
+PADDED_NUMBER = re.compile(r"-?(0\d+([.,]\d*)?|\d+[.,]\d+0)")
 BOOLEANS = frozendict(true="1", false="0")
 
 
@@ -28,7 +31,7 @@ def select_features(columns: list[Column], encoder: Encoder, has_header: bool) -
     features = names or [str(number + 1) for number in range(int(np.prod(encoder.shape)))]
     # The table may hold all of the training columns, all but the label, or only the features.
     for others in (encoder.other_columns, encoder.other_columns[1:], []):
-        if len(layout := sorted([*features, *others], key=int)) == len(columns):
+        if len(layout := sorted({*features, *others}, key=int)) == len(columns):
             by_name = dict(zip(layout, columns, strict=True))
             return [by_name[name] for name in features]
     raise InputError(
@@ -57,16 +60,56 @@ def find_category_codes(values: Sequence[str], info: ColumnInfo) -> list[int]:
     spellings = list(map(remove_type_spelling, categories))
     counts = Counter(spellings)
     equivalent = {each: code for code, each in enumerate(spellings) if counts[each] == 1}
-    keys = values if info["is_verbatim"] else map(normalize_category, values)
-    return [exact.get(key, equivalent.get(remove_type_spelling(key), -1)) for key in keys]
+    keys = values if info["is_verbatim"] else list(map(normalize_category, values))
+    # No program writes a number as 250.10, so that spelling is another code than 250.1.
+    spelled = {key for key in keys if info["is_verbatim"] and PADDED_NUMBER.fullmatch(key)}
+    return [
+        exact.get(key, -1 if key in spelled else equivalent.get(remove_type_spelling(key), -1))
+        for key in keys
+    ]
+
+
+def read_numbers(column: Column, info: ColumnInfo) -> Array:
+    """Raise InputError where it is unclear whether 12% is 12 or 0.12."""
+    numbers, has_sign = column.require_numbers(""), column.percent_mask
+    if has_sign.any() and info.get("is_percent") is False:
+        raise InputError(
+            f"{column.locate_cell(has_sign.argmax())} is a percentage, and the training column had "
+            "none. Give plain numbers on the training scale."
+        )
+    plain = np.abs(numbers[~has_sign & ~np.isnan(numbers)])
+    if info.get("is_percent") and 0 < plain.max(initial=0) <= 1 < max(map(abs, info["bounds"])):
+        raise InputError(
+            f"{column.source}: column {column.title} may hold fractions, and the training column "
+            "had percentages. Write them with a percent sign."
+        )
+    return numbers
 
 
 def encode_columns(columns: list[Column], encoder: Encoder) -> Array:
-    raw = np.empty((len(columns[0].cells), len(columns)))
-    for index, column in enumerate(columns):
-        if encoder.columns and encoder.columns[index]["categories"] is not None:
-            codes, values = column.factors
-            raw[:, index] = np.array(find_category_codes(values, encoder.columns[index]))[codes]
-        else:
+    raw, dates = np.empty((len(columns[0].cells), len(columns))), dict[Column, Array]()
+    for index, (column, info) in enumerate(zip_longest(columns, encoder.columns)):
+        if not info:
             raw[:, index] = column.require_numbers("")
+        elif info["categories"] is not None:
+            codes, values = column.factors
+            raw[:, index] = np.array(find_category_codes(values, info))[codes]
+        elif part := info.get("date_part"):
+            if column not in dates:
+                dates[column], _ = read_dates(column, info["is_day_first"])
+            raw[:, index] = DATE_PARTS[part](dates[column])
+        else:
+            raw[:, index] = read_numbers(column, info)
     return raw
+
+
+def find_shifted_columns(raw: Array, encoder: Encoder) -> list[str]:
+    """Return the numeric columns of which most values lie outside of the training range."""
+    names = []
+    for values, info in zip(raw.T, encoder.columns, strict=False):
+        if "bounds" in info and info["categories"] is None and "date_part" not in info:
+            (low, high), known = info["bounds"], values[~np.isnan(values)]
+            margin = 1e-6 * max(abs(low), abs(high))  # for float32
+            if 2 * np.count_nonzero((known < low - margin) | (known > high + margin)) > len(known):
+                names.append(info["name"])
+    return names

@@ -1,12 +1,11 @@
 """The trained networks of one condition, averaged over its seeds."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TextIO, cast
+from typing import Any, cast
 
-import numpy as np
 import pandas as pd
 
 from dropexp.analysis.conditions import ConditionSummary
@@ -17,18 +16,18 @@ from dropexp.backends.code.sources import list_code_files
 from dropexp.core.console import logger
 from dropexp.core.errors import InputError
 from dropexp.core.records import RunSpec
-from dropexp.core.text import format_count, format_list, format_path, sanitize_text
+from dropexp.core.text import format_count, format_list, format_path
 from dropexp.mlp.backend import MlpBackend
 from dropexp.mlp.training.artifacts import SavedModel
 from dropexp.runner.jobs import RequiredRun, RunOptions, create_job
 from dropexp.store.restoration import locate_inputs
 from dropexp.store.runs import Run
 from dropexp.store.studies import StudyStore
-from dropexp.store.tables import format_cell
 from dropexp.study.document import load_document
 from dropexp.study.plan import Candidate, Plan
 from dropexp.workflows.backend_selection import create_backend
-from dropexp.workflows.prediction.inputs import Batch, iterate_batches
+from dropexp.workflows.prediction.inputs import iterate_batches
+from dropexp.workflows.prediction.outputs import iterate_ensemble
 from dropexp.workflows.preparation import prepare_stored_study
 from dropexp.workflows.run import execute_jobs
 from dropexp.workflows.staleness import has_code_changed
@@ -123,11 +122,13 @@ def iterate_predictions(
     seed: int | None,
     plugins: Sequence[Any],
     jobs: int | None,
+    id_columns: Sequence[str],
 ) -> Iterator[pd.DataFrame]:
     """Return the predictions for `data` in batches, so that memory does not grow with its size."""
     plan, (condition, runs) = summary.plan, select_ensemble(summary, seed)
     if isinstance(data, str | Path) and not Path(data).expanduser().exists():
         raise InputError(f"There is no file {data}. Check the path.")
+    id_columns = [id_columns] if isinstance(id_columns, str) else id_columns
     weights = {run.seed: run.read_model() for run in runs}
     if without_weights := [run for run in runs if not weights[run.seed]]:
         train_weights(store, condition.winners, without_weights, plugins, jobs)
@@ -149,36 +150,4 @@ def iterate_predictions(
                     "hold. Keep that state in attributes of numbers, arrays, lists and dicts."
                 )
             models.append(SavedModel(spec, arrays, backend.get_active_regularizers(spec)))
-    return iterate_ensemble(models, iterate_batches(data, models[0].encoder, settings))
-
-
-def iterate_ensemble(
-    models: Sequence[SavedModel], batches: Iterable[Batch]
-) -> Iterator[pd.DataFrame]:
-    task, offset = models[0].encoder.task, 0
-    for batch in batches:
-        estimates = np.mean([m.predict(batch.get_raw(m.encoder), offset) for m in models], 0)
-        if not np.isfinite(estimates).all():
-            index = offset + np.isfinite(estimates).all(axis=1).argmin() + 1
-            raise InputError(
-                f"Example {index} has values so large that the network overflows. Correct it."
-            )
-        frame = pd.DataFrame(task.build_columns(estimates))
-        if batch.files:
-            frame.insert(0, "file", list(batch.files))
-        offset += len(frame)
-        yield frame
-    if not offset:
-        raise InputError("The input has no examples. Add rows or images.")
-
-
-def write_csv(frames: Iterable[pd.DataFrame], file: TextIO) -> None:
-    for index, frame in enumerate(frames):
-        for name in frame.columns.intersection(["file", "prediction"]):
-            # A value keeps more digits than a probability, as it may have a large offset.
-            format_value = "{:.12g}".format if frame[name].dtype == float else format_cell
-            frame[name] = frame[name].map({v: format_value(v) for v in frame[name].unique()})
-        text = frame.to_csv(
-            index=False, header=index == 0, float_format="%.6g", lineterminator="\n"
-        )
-        file.write(sanitize_text(text) if file.isatty() else text)
+    return iterate_ensemble(models, iterate_batches(data, models[0].encoder, settings), id_columns)

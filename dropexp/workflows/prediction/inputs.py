@@ -33,6 +33,7 @@ LUMA_WEIGHTS = (0.299, 0.587, 0.114)  # ITU-R BT.601, as in Pillow
 class Batch(NamedTuple):
     get_raw: Callable[[Encoder], Array]  # category codes differ between the encoders of seeds
     files: Sequence[str] = ()
+    columns: Sequence[Column] = ()  # of a table
 
 
 def iterate_batches(data: Any, encoder: Encoder, settings: Settings) -> Iterator[Batch]:
@@ -54,8 +55,11 @@ def iterate_batches(data: Any, encoder: Encoder, settings: Settings) -> Iterator
         )
     has_header = settings.get("header") is not False if names else has_header_row(path)
     if suffix in TYPED_SUFFIXES:
-        return split_columns(read_typed_file(path, has_header, names), encoder, settings)
-    chunks = iterate_tables(path, has_header, names, BATCH_SIZE)
+        # Weights of format 2 took a spreadsheet's percentages as the stored fractions.
+        shows_percent = any("bounds" in column for column in encoder.columns)
+        columns = read_typed_file(path, has_header, names, True, shows_percent)
+        return split_columns(columns, encoder, settings)
+    chunks = iterate_tables(path, has_header, names, BATCH_SIZE, keeps_empty_rows=True)
     return (
         create_table_batch(columns, separator, encoder, settings) for columns, separator in chunks
     )
@@ -86,24 +90,25 @@ def create_table_batch(
     # Where this table has no evidence of its own, it is read as the training table was.
     marks = Counter(info["decimal"] for info in encoder.columns if info["categories"] is None)
     assign_decimal_marks(features, None, separator, max(marks, key=marks.__getitem__, default="."))
-    return Batch(partial(encode_columns, features))
+    return Batch(partial(encode_columns, features), columns=columns)
 
 
 def split_array(data: Any, source: str, encoder: Encoder, settings: Settings) -> Iterator[Batch]:
     if isinstance(data, Mapping):
         arrays = {str(name).lower(): array for name, array in data.items()}
-        names = [name for name in ("x", "x_test") if name in arrays]
-        if not names and len(arrays) != 1:
+        keys = [name for name in ("x", "x_test") if name in arrays]
+        if not keys and len(arrays) != 1:
             raise InputError(f"{source} has no array x. Save the examples as x.")
-        data = arrays[names[0] if names else next(iter(arrays))]
+        data = arrays[keys[0] if keys else next(iter(arrays))]
     try:
         x = np.asarray(data)
     except ValueError:
         raise InputError(f"{source} has rows of different lengths. Give one shape.") from None
-    if encoder.columns and x.shape[1:] == (len(encoder.columns),):
+    names = list(dict.fromkeys(info["name"] for info in encoder.columns))
+    if names and x.shape[1:] == (len(names),):
         columns = convert_frame(pd.DataFrame(x), source, np.arange(len(x)))
-        for column, info in zip(columns, encoder.columns, strict=True):
-            column.name = info["name"]
+        for column, name in zip(columns, names, strict=True):
+            column.name = name
         yield from split_columns(columns, encoder, settings)
         return
     x = convert_examples(x, source)

@@ -1,0 +1,126 @@
+"""Dates as features, and the splits by time and by fold."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import make_settings
+from hypothesis import given
+from hypothesis import strategies as st
+from split_simulation import measure_fold_coverage, measure_time_coverage
+
+import dropexp
+from dropexp.data.dataset import Dataset
+from dropexp.data.readers.columns import read_table
+from dropexp.data.splitters import draw_split
+
+DATES = pd.date_range("2020-12-20", periods=100, freq="5D")
+QUICK = {"hidden": [16], "epochs": 10, "learning_rate": 0.02}
+
+
+def make_frame(dates, **columns):
+    rng = np.random.default_rng(0)
+    return pd.DataFrame({"date": dates, "x": rng.normal(size=len(dates))} | columns).assign(
+        label=lambda frame: frame.get("label", np.arange(len(dates)) % 2)
+    )
+
+
+def read_frame(frame, **changes):
+    return read_table(frame, make_settings(**changes))
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%y", "%d %B %Y", "%b %d, %Y", "%d-%b-%y", "%FT%TZ"],
+)
+def test_every_spelling_of_a_date_gives_the_same_features(spelling):
+    expected = read_frame(make_frame(DATES))
+    assert expected.x[0, 0] == (DATES[0] - pd.Timestamp(0)).days
+    assert (
+        read_frame(make_frame(DATES.strftime(spelling))).compute_digest()
+        == expected.compute_digest()
+    )
+
+
+@pytest.mark.parametrize(
+    ("dates", "message"),
+    [
+        ([f"0{i % 9 + 1}/03/2021" for i in range(20)], "day or the month first"),
+        ([*DATES.strftime("%F")[:-1], "2021-02-30"], "2021-02-30"),
+    ],
+)
+def test_ambiguous_or_invalid_date_is_rejected(dates, message):
+    with pytest.raises(dropexp.InputError, match=message):
+        read_frame(make_frame(dates))
+
+
+def test_sorted_dates_are_the_default_time_column():
+    frame = make_frame(DATES)
+    for each in frame, frame[::-1], frame.set_index("date"):
+        assert read_frame(each).metadata["time_column"] == "date"
+    assert read_frame(frame, ignore_columns=("date",)).times is not None
+    assert read_frame(frame, time_column=None).times is None
+    assert read_frame(frame.sample(frac=1, random_state=0)).times is None
+
+
+@given(
+    counts=st.lists(st.integers(1, 30), min_size=3, max_size=40),
+    seed=st.integers(0, 9),
+    has_test=st.booleans(),
+)
+def test_sets_follow_each_other_in_time(counts, seed, has_test):
+    times = np.random.default_rng(0).permutation(np.repeat(np.arange(len(counts)), counts))
+    dataset, size = Dataset(times[:, None], times % 2, times=times), max(1, len(times) // 10)
+    settings = make_settings(train_size=len(times), val_size=size, test_size=size * has_test)
+    train, val, test = (times[rows] for rows in draw_split(dataset, settings, seed))
+    assert train.max() < val.min()
+    assert val.max() < test.min() if has_test else not len(test)
+
+
+def test_seeds_rotate_over_cutoffs():
+    dataset = read_frame(make_frame(DATES))
+    settings = make_settings(train_size=90, val_size=10)
+    starts = [draw_split(dataset, settings, seed)[1][0] for seed in range(6)]
+    assert starts == [90, 80, 70, 60, 50, 90]
+
+
+def test_label_of_the_day_does_not_leak():
+    days, labels = np.repeat(np.arange(60), 10), np.random.default_rng(0).integers(0, 2, 60)
+    frame = make_frame(DATES[days], label=labels[days], weather=np.sin(7 * days))
+    config = QUICK | {"dataset": frame, "hidden": [64], "epochs": 40}
+    random, timed = (dropexp.run(config | {"time_column": v}) for v in ("off", "date"))
+    assert random.summary["val_acc"][0] > 0.75 > 0.65 > timed.summary["val_acc"][0]
+
+
+def test_groups_that_span_all_times_are_rejected():
+    frame = make_frame(DATES, store=np.arange(100) % 4)
+    with pytest.raises(dropexp.InputError, match="every group in the validation period"):
+        dropexp.run(QUICK | {"dataset": frame, "group_column": "store"})
+
+
+def test_fixed_split_keeps_persistent_labels_in_order_with_the_test_set_last():
+    dataset = Dataset(np.arange(200.0)[:, None], np.arange(200) // 20 % 2)
+    settings = make_settings(split="fixed", train_size=120, val_size=40, test_size=40)
+    assert np.concatenate(draw_split(dataset, settings, 3)).tolist() == list(range(200))
+
+
+@given(folds=st.integers(2, 7), repetition=st.integers(0, 3), has_test=st.booleans())
+def test_consecutive_seeds_hold_out_every_example_once(folds, repetition, has_test):
+    rows = np.arange(103)
+    dataset = Dataset(rows[:, None], (rows % 7 == 0) * 1, supplied_groups=rows // 2)
+    settings = make_settings(folds=folds, train_size=103, val_size=10, test_size=10 * has_test)
+    splits = [draw_split(dataset, settings, folds * repetition + fold) for fold in range(folds)]
+    assert sorted(np.concatenate([split[1 + has_test] for split in splits])) == rows.tolist()
+    for split in splits:
+        assert sum(len(set(each // 2)) for each in split) == 52
+
+
+def test_folds_set_the_seed_count_and_reject_conflicts():
+    config = QUICK | {"dataset": make_frame(DATES), "folds": 3, "epochs": 1}
+    assert dropexp.run(config | {"time_column": "off"}).summary["n"].tolist() == [6]
+    with pytest.raises(dropexp.InputError, match="split by time"):
+        dropexp.run(config)
+
+
+def test_intervals_cover_with_autocorrelation_and_with_folds():
+    assert measure_time_coverage(10, 100) >= 0.9
+    assert measure_fold_coverage(5, 100) >= 0.93
