@@ -17,7 +17,7 @@ install: .venv/installed
 	touch $@
 
 .venv/installed-torch: .venv/installed-dev
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check 'torch>=2.16' jax lightning optuna ipykernel nbclient
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check 'torch>=2.16' jax statsmodels lightning optuna ipykernel nbclient
 	touch $@
 
 demo sweep: install

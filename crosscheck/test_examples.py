@@ -18,13 +18,13 @@ def test_pytorch_convnet_learns(tmp_path):
 
 
 def test_examples_run_when_pasted_into_a_notebook(tmp_path):
-    names = "cutout", "weight_averaging", "keep_ratio_schedule"
+    names = "r_drop", "shrink_perturb", "keep_ratio_schedule"
     cells = [
         "import dropexp\nstudy = dict(dataset='fashion-mnist-sample', train_size=200, epochs=2, "
         "seeds=1)",
         *((EXAMPLES / f"{name}.py").read_text() for name in names),
-        "on = dict(cutout=4, swa_start=1, final_keep_ratio=0.5)\n"
-        "assert dropexp.run(study | on, plugins=[Cutout, WeightAveraging, "
+        "on = dict(r_drop=1.0, shrink=0.1, final_keep_ratio=0.5)\n"
+        "assert dropexp.run(study | on, plugins=[RDrop, ShrinkPerturb, "
         "KeepRatioSchedule]).complete",
     ]
     for name in "sklearn_trainer", "pytorch_trainer":

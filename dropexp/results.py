@@ -16,6 +16,7 @@ from dropexp.core.errors import InputError, suggest_name
 from dropexp.core.files import prepare_output, write_atomically, write_output
 from dropexp.report import findings, notes, records
 from dropexp.report.content import Report
+from dropexp.report.factors import FACTOR_COLUMNS, build_factor_records
 from dropexp.report.formats import FORMATS
 from dropexp.report.headline import describe_headline
 from dropexp.report.tables import resolve_column_names
@@ -71,6 +72,12 @@ class Results:
     def trials(self) -> pd.DataFrame:
         """The rows of trials.csv: one for each candidate of each search."""
         return records.build_frame(records.build_trial_records(self._summary))
+
+    @cached_property
+    def factors(self) -> pd.DataFrame:
+        """The rows of factors.csv: the main effects and interactions of a full grid."""
+        frame = records.build_frame(build_factor_records(self._summary))
+        return frame.reindex(columns=list(FACTOR_COLUMNS))
 
     def select_conditions(
         self,
@@ -129,7 +136,7 @@ class Results:
 
         Args:
             kind: gap, curves, loss, effects, response, calibration, confusion, residuals, tuning,
-                heatmap, filters or
+                heatmap, interaction, filters or
                 activations.
             metric: The metric to show, such as "auc". Default: the deciding one.
             where: As for `select_conditions`.

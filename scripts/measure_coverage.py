@@ -8,6 +8,7 @@ from simulation import (
     METRIC_REGIMES,
     STAGES,
     measure_coverage,
+    measure_factor_rates,
     measure_false_verdicts,
     measure_false_verdicts_of_raised_max,
     measure_group_coverage,
@@ -43,3 +44,5 @@ for seed_count in 5, 20:
         f"Split by time, {seed_count} seeds:", measure_time_coverage(seed_count, STUDY_COUNT // 2)
     )
     print(f"Five folds, {seed_count} seeds:", measure_fold_coverage(seed_count, STUDY_COUNT // 2))
+
+    print(f"Factors, {seed_count} seeds:", measure_factor_rates(seed_count, STUDY_COUNT // 2))

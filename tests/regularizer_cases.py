@@ -6,6 +6,12 @@ from dropexp.core.errors import InputError
 from dropexp.mlp import regularizers
 from dropexp.study.values import parse_setting
 
+PREREQUISITES = {
+    "mc_samples": {"keep_ratio": 0.5},
+    "residual": {"hidden": (7, 7)},
+    "block_keep_ratio": {"hidden": (7, 7), "residual": True},
+}
+
 
 def get_enabled_values(name):
     """Return settings with the first valid non-default value of `name`."""
@@ -15,11 +21,7 @@ def get_enabled_values(name):
         except InputError:
             continue
         if value != SCHEMA[name].default:
-            return {name: value} | (
-                {}
-                if name not in SCHEMA.get_inactive_names(SCHEMA.defaults)
-                else {"keep_ratio": 0.5}
-            )
+            return {name: value} | PREREQUISITES.get(name, {})
     raise AssertionError(f"no example for {name}")
 
 
@@ -30,6 +32,7 @@ VARIANT_SETTINGS = [
     {"keep_ratio": 0.5, "dropout_scaling": "test_time"},
     {"keep_ratio": (1.0, 0.5), "dropout_scaling": "none", "dropout_epochs": (1, 2)},
     {"normalization": "layer"},
+    {"normalization": "batch", "swa_start": 2, "sam": 0.1, "adversarial": 0.1, "snapshots": 2},
     {"class_weight": "balanced", "train_size": 59, "label_smoothing": 0.1, "activation": "tanh"},
     {name: value for each in ENABLED_SETTINGS for name, value in each.items()},
 ]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from dropexp.analysis.intervals import (
     estimate_paired_difference,
 )
 from dropexp.analysis.recommendation import recommend_condition
-from dropexp.analysis.summary import summarize_runs
+from dropexp.analysis.summary import select_runs, summarize_runs
 from dropexp.core.metrics import DECIDING_METRICS, METRICS
 from dropexp.core.predictions import ClassPredictions, ValuePredictions
 from dropexp.core.records import EXAMPLE_FIELDS, RunStatus
@@ -112,7 +113,7 @@ STAGES = Seeds(range(40), is_sequential=True).get_stages()
 
 def estimate_interval(groups, condition, baseline, uses_examples=True):
     records = [list(map(make_records, groups, each, strict=True)) for each in (condition, baseline)]
-    sampling = compute_sampling_variances(*records, ["correct"])["correct"]
+    sampling = compute_sampling_variances(records, [1, -1], ["correct"])["correct"]
     differences = condition.mean(axis=1) - baseline.mean(axis=1)
     return estimate_paired_difference(
         differences, sampling if uses_examples else SamplingVariance()
@@ -237,3 +238,29 @@ def measure_winner_coverage(shift, study_count):
         outcomes.append((d.low <= truth <= d.high, best.verdict == "better"))
     is_covered, is_better = np.transpose(outcomes)
     return is_covered.mean(), is_covered[is_better].mean()
+
+
+def measure_factor_rates(seed_count, study_count, is_fixed=True):
+    """In a 2×2×2 grid where one setting has an effect, return the fraction of studies with a false
+    term, and the lowest coverage of a term."""
+    rng, keys, outcomes = np.random.default_rng(0), ["l1", "l2", "mixup"], []
+    cells = list(product((0.0, 1.0), repeat=3))
+    sizes = {"train_size": 500, "val_size": HELD_OUT_SIZE, "test_size": 0}
+    settings = [make_settings(**dict(zip(keys, cell, strict=True)), **sizes) for cell in cells]
+    conditions = [
+        Condition([Candidate(each, {}, str(i), "")], 0) for i, each in enumerate(settings)
+    ]
+    declarations = dict.fromkeys(keys, Declaration(0.0, Role.REGULARIZER))
+    options = {"stages": {seed_count: 1.0}, "capabilities": BACKEND.capabilities}
+    plan = Plan("s", {}, declarations, list(range(seed_count)), conditions, keys, **options)
+    effect = stats.norm.cdf(0.1 / np.linalg.norm([1, NOISE_SD, *HIGH_EXAMPLE_VARIANCE])) - 0.5
+    for _ in range(study_count):
+        runs = simulate_runs(rng, seed_count, is_fixed, [0.1 * cell[0] for cell in cells])
+        real, *null = select_runs(plan, lambda id_, seed, runs=runs: runs[int(id_)][seed]).terms
+        covered = [
+            t.effect.low <= v <= t.effect.high
+            for t, v in zip([real, *null], [effect] + [0] * 5, strict=True)
+        ]
+        outcomes.append([any(term.is_significant for term in null), *covered])
+    false_rate, *coverages = np.mean(outcomes, axis=0)
+    return false_rate, min(coverages)

@@ -76,23 +76,23 @@ class Difference:
 
 
 def compute_sampling_variances(
-    condition: Sequence[Array], baseline: Sequence[Array], fields: Sequence[str]
+    conditions: Sequence[Sequence[Array]], coefficients: Sequence[float], fields: Sequence[str]
 ) -> Mapping[str, SamplingVariance]:
-    """Return the variance of each field's mean difference, given held-out records by seed."""
-    k, runs = len(condition), [*condition, *baseline]
+    """Return the variance of each field's contrast, given records by condition and seed."""
+    k, runs = len(conditions[0]), [records for by_seed in conditions for records in by_seed]
     sizes = np.array([len(records) for records in runs])
     groups = np.concatenate([records["group"] for records in runs]).astype(np.int64)
     stride = int(groups.max()) + 1
     # A cell is one group under one seed, as the examples of a group are one sampling unit.
-    keys = np.tile(np.arange(k), 2).repeat(sizes) * stride + groups
-    half = len(keys) // 2
-    if np.array_equal(keys[:half], keys[half:]) and (np.diff(keys[:half]) > 0).all():
-        cell_keys, cells = keys[:half], np.tile(np.arange(half), 2)  # the usual case needs no sort
+    keys = np.tile(np.arange(k), len(conditions)).repeat(sizes) * stride + groups
+    cell_keys = keys[: sizes[:k].sum()]
+    if np.array_equal(keys, np.tile(cell_keys, len(conditions))) and (np.diff(cell_keys) > 0).all():
+        cells = np.tile(np.arange(len(cell_keys)), len(conditions))  # the usual case needs no sort
     else:
         cell_keys, cells = np.unique(keys, return_inverse=True)
     cell_groups = cell_keys % stride
     unit_count = int(np.count_nonzero(np.bincount(cell_groups)))
-    weights = (np.repeat([1, -1], k) / sizes).repeat(sizes)
+    weights = (np.repeat(coefficients, k) / sizes).repeat(sizes)
     variances = {}
     for field in fields:
         values = np.concatenate([records[field] for records in runs], dtype=float)
@@ -143,13 +143,16 @@ def widen_for_periods(
     )
 
 
-def estimate_welch_difference(values: Array, baseline: Array) -> Difference:
-    """Return Welch's interval for two independent sets of runs."""
-    counts, mean = np.array([len(values), len(baseline)]), float(values.mean() - baseline.mean())
-    k = int(counts.min())
+def estimate_welch_difference(
+    samples: Sequence[Array], coefficients: Sequence[float]
+) -> Difference:
+    """Return Welch's interval for a contrast of independent sets of runs."""
+    counts = np.array([len(each) for each in samples])
+    k, mean = int(counts.min()), float(np.dot(coefficients, [each.mean() for each in samples]))
     if k < 2:
         return Difference(mean, k)
-    variances = np.maximum([values.var(ddof=1), baseline.var(ddof=1)] / counts, 1e-30)
+    spreads = np.square(coefficients) * [each.var(ddof=1) for each in samples]
+    variances = np.maximum(spreads / counts, 1e-30)
     degrees = variances.sum() ** 2 / (variances**2 / (counts - 1)).sum()
     return Difference(mean, k, k * float(variances.sum()), 0.0, float(degrees))
 

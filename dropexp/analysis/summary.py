@@ -12,6 +12,7 @@ from itertools import pairwise
 
 from dropexp.analysis.comparisons import compare_with_baseline
 from dropexp.analysis.conditions import ConditionSummary
+from dropexp.analysis.factors import Term, estimate_terms
 from dropexp.analysis.tuning import RunReader, replay_search
 from dropexp.analysis.verdicts import assign_verdicts, is_open
 from dropexp.core.metric_names import BUILTIN_NAMES
@@ -117,6 +118,11 @@ class Summary:
         for candidate, run, *_ in self.required_runs:
             runs[candidate.id].append(run)
         return dict(runs)
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        """The main effects and interactions in the deciding column, if it has a full grid."""
+        return estimate_terms(self.conditions, self.column)
 
     def round_value(self, value: float) -> float:
         """Return `value` for a table. A metric in the user's unit can have any magnitude."""

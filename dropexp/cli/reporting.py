@@ -46,7 +46,7 @@ def plot(
         str,
         Option(
             help="gap, curves, loss, effects, response, calibration, confusion, residuals, "
-            "tuning, heatmap, "
+            "tuning, heatmap, interaction, "
             "filters or activations."
         ),
     ] = "gap",

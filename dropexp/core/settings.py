@@ -35,6 +35,7 @@ STRUCTURE_KEYS = ("name", "seeds", "sweep", "tune", "methods", "expect", "traine
 STUDY_KEYS = (
     *STRUCTURE_KEYS,
     "baseline",
+    "ablate",
     "metric",
     "direction",
     "min_effect",

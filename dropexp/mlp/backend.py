@@ -33,7 +33,10 @@ from dropexp.mlp.training.model import EVALUATION_BATCH_SIZE
 from dropexp.mlp.training.settings import TrainingSettings
 from dropexp.mlp.training.trainer import Trainer
 
-LATE_SETTINGS = ("epochs", "dropout_epochs", "patience", "lr_decay", "lr_schedule", "warmup_epochs")
+LATE_SETTINGS = (
+    *("epochs", "dropout_epochs", "patience", "swa_start", "snapshots"),
+    *("lr_decay", "lr_schedule", "warmup_epochs"),
+)
 DROPOUT_SETTINGS = ("keep_ratio", "input_keep_ratio", "dropout_noise", "dropout_scaling")
 CLASS_SETTINGS = ("label_smoothing", "label_noise", "class_weight")
 EPOCH_HOOKS = (
@@ -134,7 +137,7 @@ class MlpBackend:
         parameter_count = sum(d * h for d, h in pairwise(widths))
         example_count = settings.train_size + settings.val_size + settings.test_size
         float_count = (
-            10 * parameter_count  # values, gradients, two moments, and a checkpoint's copies
+            (10 + 2 * (settings.snapshots or 0)) * parameter_count  # with moments and checkpoints
             + example_count * (widths[0] + data.class_count)
             + 6 * settings.batch_size * sum(widths)
             + 3 * min(example_count, EVALUATION_BATCH_SIZE) * max(widths)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
@@ -38,6 +39,8 @@ def compute_gradient_errors(
     streams, state = model.streams.get_states(), encode_state(attributes, arrays, is_strict=False)
     arrays = [array.copy() for array in arrays]
 
+    constants: dict[int, Array] = {}  # from the first call, which is at the unchanged parameters
+
     def compute_loss() -> float:
         """Return the loss with the same noise in every call, and fill the gradients."""
         model.streams.set_states(streams)
@@ -46,9 +49,12 @@ def compute_gradient_errors(
         ):
             each.update(saved)
         network.values[:] = values
-        logits, targets = model.compute_gradients(x.copy(), y)
+        indices = count()
+        result = model.compute_gradients(
+            x.copy(), y, lambda a: constants.setdefault(next(indices), a)
+        )
         penalty = sum(each.compute_penalty(network) for each in model.regularizers)
-        return float(penalty + model.loss.compute_value(logits, targets))
+        return float(penalty + result.compute_loss())
 
     def compute_slope(index: int, step_size: float) -> float:
         original, losses = values[index], []

@@ -7,6 +7,8 @@ from dropexp.analysis.checks import Check
 from dropexp.analysis.summary import Summary
 from dropexp.core.metrics import parse_column
 from dropexp.report import tables
+from dropexp.report.factors import build_factor_table, describe_factors
+from dropexp.report.findings import describe_findings
 from dropexp.report.notes import describe_notes
 
 
@@ -20,6 +22,9 @@ class Report:
     def get_notes(self) -> list[str]:
         return [*self.warnings, *describe_notes(self.summary)]
 
+    def get_findings(self) -> list[str]:
+        return [*describe_factors(self.summary), *describe_findings(self.summary)]
+
     def build_tables(self) -> dict[str, tables.Table]:
         """Return the tables by title."""
         summary = self.summary
@@ -29,6 +34,7 @@ class Report:
                 summary, self.columns or tables.list_main_columns(summary)
             ),
             f"By data set: {parse_column(summary.column).title}": tables.build_rank_table(summary),
+            "Main effects and interactions": [] if self.columns else build_factor_table(summary),
             "Tuning": [] if self.columns else tables.build_tuning_table(summary),
             "Loss, calibration and cost": tables.build_table(summary, details),
         }

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from dropexp.analysis.ranks import compute_mean_ranks
 from dropexp.report.content import Report
-from dropexp.report.findings import describe_findings
+from dropexp.report.factors import build_factor_records
 from dropexp.report.headline import describe_headline
 from dropexp.report.latex import render_latex
 from dropexp.report.markdown import render_markdown
@@ -41,9 +41,10 @@ def render_json(report: Report) -> str:
         "metric": summary.metric.name,
         "held_out": summary.held_out,
         "overrides": summary.plan.overrides,
-        "findings": describe_findings(summary),
+        "findings": report.get_findings(),
         "notes": [*report.get_notes(), *summary.plan.data_notes],
         "summary": select_records(report),
+        "factors": build_factor_records(summary),
         "mean_ranks": compute_mean_ranks(summary),
     }
     return json.dumps(content, indent=2, allow_nan=False) + "\n"

@@ -19,6 +19,7 @@ from dropexp.analysis.verdicts import (
 )
 from dropexp.core.metrics import Metric, parse_column
 from dropexp.core.text import format_count, format_list
+from dropexp.report.factors import describe_ablation
 from dropexp.report.findings import (
     describe_significant_change,
     describe_subject,
@@ -52,7 +53,7 @@ def describe_dataset(summary: Summary) -> str:
         has_runs = not summary.plan.is_metric_explicit and any(c.done for c in conditions)
         missing = "a held-out metric" if has_runs else column
         return f"There is no answer: no finished run has {missing}."
-    headline = describe_answer(summary)
+    headline = describe_ablation(summary) or describe_answer(summary)
     if is_unbeaten_floor(summary, (task := summary.plan.task).score):
         floor = recommend_condition(summary).get_mean(f"{summary.held_out}_floor") or 0
         score = task.floor_format.format(format_number(floor, task.score.name))

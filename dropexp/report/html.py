@@ -13,7 +13,6 @@ from dropexp.core.text import format_count
 from dropexp.report import tables
 from dropexp.report.configs import render_yaml
 from dropexp.report.content import Report
-from dropexp.report.findings import describe_findings
 from dropexp.report.headline import describe_headline
 from dropexp.report.notes import describe_pairing, format_range
 lazy from dropexp.report import figures
@@ -53,7 +52,7 @@ def render_page(report: Report, gap_png: bytes | None = None) -> str:
         "report.html",
         summary,
         name=summary.plan.name,
-        findings=describe_findings(summary),
+        findings=report.get_findings(),
         notes=report.get_notes(),
         checks=report.checks,
         images={caption: b64encode(png).decode() for caption, png in images.items()},

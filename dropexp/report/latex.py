@@ -6,6 +6,7 @@ from dropexp.analysis.summary import Summary
 from dropexp.core.metrics import parse_column
 from dropexp.core.text import sanitize_text
 from dropexp.report.content import Report
+from dropexp.report.factors import build_factor_table
 from dropexp.report.headline import describe_edges
 from dropexp.report.notes import describe_overrides, format_range
 from dropexp.report.tables import (
@@ -100,6 +101,12 @@ def render_latex(report: Report) -> str:
     ]
     if tuning := build_tuning_table(summary):
         parts.append(render_table(tuning, "The values that tuning selected.", f"{name}-tuning"))
+    if factors := build_factor_table(summary):
+        caption = (
+            "Main effects and two-way interactions, with 95% confidence intervals. The p-values "
+            "are corrected by Holm's method."
+        )
+        parts.append(render_table(factors, caption, f"{name}-factors"))
     if ranks := build_rank_table(summary):
         title = parse_column(summary.column).title
         caption = f"Each method's {title} by data set, and its mean rank (1 is best)."

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from dropexp.core.text import sanitize_text
 from dropexp.report.checks import format_check
 from dropexp.report.content import Report
-from dropexp.report.findings import describe_findings
 from dropexp.report.headline import describe_headline
 from dropexp.report.tables import UNITS, Table
 
@@ -34,7 +33,7 @@ def render_markdown(report: Report) -> str:
         f"**{escape_text(describe_headline(summary))}**",
         *map(render_table, report.build_tables().values()),
         UNITS,
-        render_bullets(describe_findings(summary)),
+        render_bullets(report.get_findings()),
         f"### Expectations\n\n{render_bullets(map(format_check, report.checks))}"
         * bool(report.checks),
         f"### Notes\n\n{render_bullets(report.get_notes())}",

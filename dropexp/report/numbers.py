@@ -28,8 +28,11 @@ def format_mean_and_sd(condition: ConditionSummary, column: str) -> str:
 
 def format_interval(condition: ConditionSummary, column: str) -> str:
     """Return text such as "+1.2 [-0.3, +2.7]"."""
-    if not (d := condition.differences.get(column)):
-        return ""
+    difference = condition.differences.get(column)
+    return format_difference(difference, column) if difference else ""
+
+
+def format_difference(d: Difference, column: str) -> str:
     mean = format_number(d.mean, column, True)
     ends = [format_bound(end, column) for end in (d.low, d.high) if end is not None]
     return f"{mean} [{', '.join(ends)}]" if ends else mean

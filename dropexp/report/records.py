@@ -15,6 +15,7 @@ from dropexp.analysis.verdicts import is_open, is_underfitting
 from dropexp.core.records import RunStatus
 from dropexp.core.settings import qualify_keys, qualify_name
 from dropexp.core.text import format_value
+from dropexp.report.factors import build_factor_records
 from dropexp.report.findings import count_wins
 from dropexp.report.notes import format_overrides
 from dropexp.store.runs import Run
@@ -170,8 +171,8 @@ def render_csv_tables(summary: Summary) -> dict[str, str]:
         "metrics": render_metrics_csv(summary),
         "summary": render_records(build_summary_records(summary)),
     }
-    trials = build_trial_records(summary)
-    return tables | {"trials": render_records(trials)} if trials else tables
+    optional = {"trials": build_trial_records(summary), "factors": build_factor_records(summary)}
+    return tables | {name: render_records(each) for name, each in optional.items() if each}
 
 
 def build_frame(records: Records) -> pd.DataFrame:

@@ -22,7 +22,7 @@ TITLES = frozendict(
     **{"n": "Seeds", "won": "Seeds won", "best_epoch": "Best epoch"},
     seconds_per_epoch="Seconds per epoch",
 )
-TEXT_COLUMNS = ("condition", "verdict", "tuned")
+TEXT_COLUMNS = ("condition", "verdict", "tuned", "term", "significant")
 
 
 class TableColumn(NamedTuple):

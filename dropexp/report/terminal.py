@@ -14,7 +14,6 @@ lazy from rich.text import Text
 from dropexp.analysis.summary import Summary
 from dropexp.core.text import sanitize_text
 from dropexp.report.content import Report
-from dropexp.report.findings import describe_findings
 from dropexp.report.headline import describe_headline
 from dropexp.report.tables import UNITS, Table, build_table, list_main_columns
 
@@ -70,7 +69,7 @@ def render_brief_report(summary: Summary) -> str:
 def render_terminal(report: Report) -> str:
     tables = list(report.build_tables().values())
     first, *others = [section for table in tables for section in iterate_sections(table)] or [""]
-    paragraphs = map(wrap_paragraphs, (describe_findings(report.summary), report.get_notes()))
+    paragraphs = map(wrap_paragraphs, (report.get_findings(), report.get_notes()))
     return (
         "\n\n".join(filter(None, [append_headline(first, report.summary), *others, *paragraphs]))
         + "\n"

@@ -29,7 +29,7 @@ from dropexp.study.plan import Plan
 STUDY_FILE = "study.json"
 FIGURE_KINDS = (
     *("gap", "curves", "loss", "effects", "response", "calibration"),
-    *("tuning", "heatmap", "filters", "activations", "confusion", "residuals"),
+    *("tuning", "heatmap", "filters", "activations", "confusion", "residuals", "interaction"),
 )
 
 
@@ -172,8 +172,8 @@ class StudyStore:
     def write_tables(self, tables: dict[str, str]) -> None:
         for name, text in tables.items():
             write_atomically(self.path / f"{name}.csv", text)
-        if "trials" not in tables:
-            (self.path / "trials.csv").unlink(missing_ok=True)
+        for name in {"trials", "factors"} - tables.keys():
+            (self.path / f"{name}.csv").unlink(missing_ok=True)
 
 
 def iterate_superseded_runs(run: Run) -> Iterator[Run]:

@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from dropexp.core.metric_names import BUILTIN_NAMES, METRIC_ALIASES
 from dropexp.core.metrics import DECIDING_METRICS, METRICS
 from dropexp.core.records import Capabilities
 from dropexp.core.settings import STUDY_KEYS, Hyperparameters, Schema
+from dropexp.study.ablation import FULL_RECIPE, create_methods, parse_ablation
 from dropexp.study.document import Document
 from dropexp.study.expectations import Expectation, parse_expectations
 from dropexp.study.grids import Grid, Space, expand_grid, parse_space, space_to_config
@@ -66,6 +67,7 @@ class Study:
     baseline: dict[str, Any] | str  # settings, or a method's name
     expect: list[Expectation]
     locations: dict[str, str]
+    ablated: dict[str, Any] = field(default_factory=dict)  # the off value of each ingredient
 
     def get_location(self, key: str) -> str:
         return self.locations.get(key, self.document.source_name)
@@ -120,6 +122,8 @@ class Study:
             else self.tune_seeds,
             "baseline": self.baseline,
         }
+        if self.ablated:  # which defines the methods and the baseline
+            parts |= {"methods": None, "baseline": None, "ablate": self.ablated}
         config = self.settings | {key: part for key, part in parts.items() if part}
         config |= {} if self.prune is None else {"prune": self.prune}
         return dict(make_portable(config, self.schema.user))
@@ -191,6 +195,8 @@ def parse_study(
         ],
         locations=locations,
     )
+    if (raw_ablation := root.get("ablate")) is not None:
+        study = add_ablation(study, raw_ablation, swept)
     if (run_count := study.count_runs()) > MAX_RUNS:
         raise InputError(
             f"{locations['seeds']}: this study has {run_count:,} runs, and the limit is "
@@ -198,6 +204,17 @@ def parse_study(
             f"setting at a time."
         )
     return study
+
+
+def add_ablation(study: Study, raw_value: Any, swept: set[str]) -> Study:
+    location = study.get_location("ablate")
+    if study.methods or study.baseline:
+        raise InputError(f"{location}: ablate writes the methods and the baseline. Remove yours.")
+    recipe = dict.fromkeys(swept, math.nan) | study.settings
+    ablated = parse_ablation(raw_value, study.schema, recipe, study.tune, location)
+    if conflicts := swept & ablated.keys():
+        raise InputError(f"{location}: {min(conflicts)} is ablated and also swept. Keep one.")
+    return replace(study, methods=create_methods(ablated), baseline=FULL_RECIPE, ablated=ablated)
 
 
 def parse_baseline(

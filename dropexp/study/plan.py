@@ -128,6 +128,7 @@ class Plan:
     swept: list[str]  # the settings that differ between conditions
     tuned: list[str] = field(default_factory=list)
     method_keys: list[str] = field(default_factory=list)  # the settings that methods fix
+    ablated: list[str] = field(default_factory=list)  # the ingredients that `ablate` removes
     baseline_rule: str = ""  # a sentence for the report
     expect: list[Expectation] = field(default_factory=list)
     import_notes: list[str] = field(default_factory=list)  # on the runs that were left out

@@ -78,6 +78,7 @@ class Planner:
         needs_test |= is_exposed and study.settings.get("test_size") != 0
         has_shared_search = is_tuned and bool(study.tune_seeds)
         self.cache: dict[tuple[Any, ...], ResolvedCandidate] = {}
+        self.skip_reasons: dict[str, None] = {}
         distinct: dict[Any, RequestedCondition] = {}
         try:
             self.resolvers = {
@@ -93,6 +94,10 @@ class Planner:
             )
         except SettingConflictError as error:
             raise InputError(f"{study.get_location(error.key)}: {error}") from None
+        if self.task.has_unit:  # scores on different targets are not comparable
+            keys = [data.get_key(each.settings) for each in self.conditions]
+            pairs = zip(keys, self.baselines, strict=True)
+            self.baselines = [i if keys[i] == key else keys.index(key) for key, i in pairs]
         self.memory_per_run = max(each.memory_bytes for each in self.cache.values())
         require_memory(
             self.memory_per_run,
@@ -134,10 +139,18 @@ class Planner:
             [],
             (self.study.get_backend_key(condition.method), *condition.values.values()),
         )
+        errors = []  # a search skips its invalid combinations
         for trial in self.trials[condition.method, seed]:
             if (key := (*values, *trial.items())) not in self.cache:
-                self.cache[key] = self.resolve_candidate(condition | trial)
+                try:
+                    self.cache[key] = self.resolve_candidate(condition | trial)
+                except SettingConflictError as error:
+                    errors.append(error)
+                    continue
             candidates.append(self.cache[key])
+        if not candidates:
+            raise errors[0]
+        self.skip_reasons.update(dict.fromkeys(map(str, errors[:1])))
         return candidates
 
     def resolve_searches(self, condition: RequestedCondition) -> Searches:
@@ -252,6 +265,7 @@ class Planner:
             method_keys=[key for key in dict.fromkeys(of_methods) if key not in tuned],
             tuned=tuned,
             baseline_rule=self.rule,
+            ablated=list(study.ablated),
             task_name=self.task.name,
             class_names={
                 d.digest: d.metadata.get("class_names", []) for d in self.data.loaded.values()
@@ -273,6 +287,8 @@ class Planner:
     def iterate_notes(self, plan: Plan) -> Iterator[str]:
         """Yield the messages to log before training."""
         yield from plan.data_notes
+        for reason in list(self.skip_reasons)[:3]:
+            yield f"The search skips some invalid combinations: {reason}"
         if not self.study.metric and self.metric == "auc":
             yield "One class has over 75% of the examples, so AUC decides; `metric` changes that."
         for name in sorted(

@@ -91,7 +91,9 @@ def test_shared_variance_equals_its_formula(seed, k):
     total = sum(d[s][i] * d[t][i] for s, t in np.ndindex(k, k) if s != t for i in d[s] if i in d[t])
     condition = [make_records(rows[s], a[s]) for s in range(k)]
     baseline = [make_records(rows[s], b[s])[::-1] for s in range(k)]
-    actual = compute_sampling_variances(condition, baseline, ["correct"])["correct"].shared
+    actual = compute_sampling_variances([condition, baseline], [1, -1], ["correct"])[
+        "correct"
+    ].shared
     assert actual == pytest.approx(max(0, total) / (k * (k - 1) * 36))
 
 

@@ -134,7 +134,7 @@ def test_gradcheck_finds_a_wrong_gradient():
 
 
 def create_example_trainer(**changes):
-    study, backends = read_study(REPOSITORY / "examples/plugins.yaml")
+    study, backends = read_study(REPOSITORY / "tests/plugins/plugins.yaml")
     sizes = {"train_size": 60, "val_size": 40, "hidden": (7,), "batch_size": 16, "epochs": 4}
     params = study.schema.defaults | (sizes | changes)
     return backends[""].create_trainer(
@@ -225,3 +225,11 @@ def test_plugin_may_return_float64():
             return x + self.streams["noise"].normal(0, self.settings.noise, x.shape), targets * 1.0
 
     assert dropexp.run(write_study(sweep={}, seeds=1, noise=0.1), plugins=[Noise]).complete
+
+
+def test_r_drop_example_has_correct_gradients_around_fgsm_and_sam():
+    options = {"r_drop": 2.0, "keep_ratio": 0.5, "sam": 0.1, "adversarial": 0.1}
+    run_cli(
+        "gradcheck",
+        write_study(sweep={}, plugins=[str(REPOSITORY / "examples/r_drop.py")], **options),
+    )

@@ -1,5 +1,6 @@
 """Properties of all registered regularizers, and the effect of each."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from regularizer_cases import ENABLED_SETTINGS, NAMES, VARIANT_SETTINGS, get_ena
 from dropexp.core.settings import Role
 from dropexp.mlp import regularizers
 from dropexp.mlp.nn.losses import log_softmax
+from dropexp.mlp.regularizers.cuts import draw_masks
 from dropexp.mlp.regularizers.dropconnect import DropConnectAffine
 from dropexp.mlp.regularizers.dropout import DropoutLayer
 from dropexp.mlp.regularizers.normalization import BatchNorm, LayerNorm
@@ -45,13 +47,16 @@ def test_gradients_match_finite_differences_with_frozen_noise(changes):
         0, 0.1, network.values.shape
     )  # avoid ReLU at 0
     model.compute_gradients(trainer.x[:6], trainer.y[:6])  # creates every random stream
-    frozen = model.streams.get_states()
+    frozen, constants = model.streams.get_states(), {}
 
     def loss():
         model.streams.set_states(frozen)
-        logits, targets = model.compute_gradients(trainer.x[:6], trainer.y[:6])
+        indices = itertools.count()
+        result = model.compute_gradients(
+            trainer.x[:6], trainer.y[:6], lambda value: constants.setdefault(next(indices), value)
+        )
         penalty = sum(each.compute_penalty(network) for each in model.regularizers)
-        return penalty - (targets * log_softmax(logits)).sum(axis=1).mean()
+        return penalty + result.compute_loss()
 
     loss()
     analytic = network.grads.copy()
@@ -267,3 +272,19 @@ def test_label_noise_corrupts_exact_fraction_of_training_labels():
     wrong = trainer.y != trainer.splits.y
     assert (wrong[:60].sum(), wrong[60:].sum()) == (15, 0)
     assert "label_noise" not in SCHEMA.get_defaults(Role.REGULARIZER)
+
+
+def test_cutout_zeroes_a_clipped_square_or_a_fraction_of_the_features():
+    rng = np.random.default_rng(0)
+    boxes = draw_masks(rng, 50, (8, 8, 3), 0.5).reshape(50, 8, 8, 3)
+    heights, widths = boxes.any((2, 3)).sum(1), boxes.any((1, 3)).sum(1)
+    assert (heights.min(), heights.max()) == (2, 4)
+    assert (boxes.sum((1, 2, 3)) == 3 * heights * widths).all()
+    assert set(draw_masks(rng, 50, (10,), 0.3).sum(1)) == {3}
+
+
+def test_cutmix_mixes_targets_by_the_replaced_fraction():
+    x, targets = np.arange(8.0)[:, None].repeat(16, 1), np.arange(8.0)[:, None]
+    mixed_x, mixed_targets = create_regularizer(cutmix=5.0)[1].change_batch(x, targets)
+    assert (mixed_x != x).any()
+    np.testing.assert_allclose(mixed_x.mean(1, keepdims=True), mixed_targets)

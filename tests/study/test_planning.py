@@ -51,10 +51,12 @@ def test_equal_conditions_run_once():
 
 
 def test_every_setting_with_an_effect_changes_the_id():
-    base = {"optimizer": "sgd", "keep_ratio": 0.5}
+    base = {"optimizer": "sgd", "keep_ratio": 0.5, "hidden": [5, 5], "residual": True}
     changes = {
         **dict.fromkeys(("train_size", "val_size", "test_size", "batch_size", "epochs"), 7),
         **dict.fromkeys(("hidden", "eval_every", "mc_samples", "shift", "patience", "folds"), 7),
+        **dict.fromkeys(("swa_start", "lookahead", "snapshots"), 7),
+        **{"residual": False, "hidden": [7, 7]},
         **{"split": "fixed", "preprocess": "none", "optimizer": "adam", "flip": True},
         **{"dropout_noise": "gaussian", "dropout_scaling": "none", "dropout_epochs": [1, 2]},
         "normalization": "layer",

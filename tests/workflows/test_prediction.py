@@ -29,9 +29,7 @@ CONFIG = {"hidden": 16, "epochs": 20, "learning_rate": 0.02, "seeds": 2}
 
 
 def test_validation_rows_reproduce_each_run_for_every_regularizer():
-    plugins = [
-        REPOSITORY / "examples" / name for name in ("weight_averaging.py", "keep_ratio_schedule.py")
-    ]
+    plugins = [REPOSITORY / "examples/keep_ratio_schedule.py"]
     others = [
         {"swa_start": 2, "final_keep_ratio": 0.5, "mc_samples": 2, "keep_ratio": 0.9},
         {"keep_ratio": 0.5, "dropout_scaling": "test_time", "dropout_epochs": [1, 1]},
@@ -41,7 +39,7 @@ def test_validation_rows_reproduce_each_run_for_every_regularizer():
         format_value(i): each
         for i, each in enumerate([*ENABLED_SETTINGS, *VARIANT_SETTINGS, *others])
     }
-    write_study(sweep={}, methods=methods, hidden=[7, 5], seeds=[3], learning_rate=0.02)
+    write_study(sweep={}, methods=methods, hidden=[7, 7], seeds=[3], learning_rate=0.02)
     results, data = dropexp.run("study.yaml", save_weights=True, plugins=plugins), make_blobs()
     for row in results._summary.conditions:
         records = row.runs[0].read_held_out()
@@ -146,7 +144,7 @@ def test_prediction_without_model_reports_cause():
 def test_prediction_resolves_inputs_in_other_directories():
     for name in "code", "configs":
         Path(name).mkdir()
-    shutil.copy(REPOSITORY / "examples/cutout.py", "code")
+    shutil.copy(REPOSITORY / "tests/plugins/cutout.py", "code")
     changes = {"dataset": "../blobs.npz", "plugins": ["../code/cutout.py"], "cutout": 2}
     run_cli("run", write_study("configs/study.yaml", sweep={}, seeds=1, **changes))
     assert len(run_cli("predict", "study", "blobs.npz").stdout.splitlines()) == 121

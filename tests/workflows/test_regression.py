@@ -171,3 +171,20 @@ def test_mistyped_target_is_located():
     frame.loc[7, "target"] = "1.5kg"
     with pytest.raises(dropexp.InputError, match=r"1\.5kg"):
         read_frame(frame)
+
+
+def test_recent_regularizers_combine_and_predict_as_evaluated():
+    options = {"swa_start": 3, "lookahead": 3, "snapshots": 3, "residual": True, "cutout": 0.3}
+    options |= {"block_keep_ratio": 0.8, "cutmix": 0.2, "adversarial": 0.05, "sam": 0.05}
+    options |= {"normalization": "batch", "keep_ratio": 0.9, "mc_samples": 3, "patience": 2}
+    frame = make_table()
+    results = run_table(frame, **options, hidden=[8, 8], seeds=1)
+    records = np.load(list_run_directories()[0] / "held_out.npy")
+    predictions = results.predict(frame.iloc[records["row"]])["prediction"]
+    np.testing.assert_allclose(predictions, records["target"] - records["residual"], atol=1e-5)
+
+
+def test_different_targets_are_not_compared():
+    sweep = {"dataset": [make_table(60), make_table(60, scale=100)]}
+    summary = dropexp.run(CONFIG | {"sweep": sweep, "epochs": 1}).summary
+    assert summary["verdict"].tolist() == ["baseline"] * 2

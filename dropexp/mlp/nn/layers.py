@@ -29,6 +29,10 @@ class Layer:
         """Return the output in Monte Carlo evaluation, where dropout stays enabled."""
         return self.predict(x)
 
+    def fit_statistics(self, x: Array) -> Array:
+        """Set `statistics` from all training inputs `x`, and return the output in evaluation."""
+        return self.predict(x)
+
     def forward(self, x: Array) -> Array:
         """Return the output in training mode, and cache what `backward` needs."""
         raise NotImplementedError

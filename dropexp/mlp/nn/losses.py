@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import reduce
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -75,12 +75,14 @@ class SquaredError:
 
     def average_outputs(self, samples: Iterator[Array], count: int) -> Array:
         """Return two columns: the mean and the variance, by Welford's method."""
-        mean, squares = next(samples), 0.0
-        for index, sample in enumerate(samples, start=2):
-            step = sample - mean
+        mean: Any = 0.0
+        squares: Any = 0.0
+        for index, sample in enumerate(samples, start=1):
+            value, own_variance = sample[:, :1], sample[:, 1:].sum(axis=1, keepdims=True)
+            step = value - mean
             mean = mean + step / index
-            squares = squares + step * (sample - mean)
-        return np.hstack([mean, squares / count + np.zeros_like(mean)])
+            squares = squares + step * (value - mean) + own_variance
+        return np.hstack([mean, squares / count])
 
 
 LOSSES: frozendict[str, type[Loss]] = frozendict(

@@ -1,12 +1,14 @@
 """A network: a sequence of blocks, each with named slots for its layers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from dropexp.core.arrays import Array
 from dropexp.mlp.nn.layers import Affine, Layer
+from dropexp.mlp.nn.skip import SkipConnection
 
 
 @dataclass
@@ -19,11 +21,18 @@ class Block:
     normalization: Layer | None = None
     dropout: Layer | None = None
     extra_layers: list[Layer] = field(default_factory=list)
+    skip: SkipConnection | None = None  # around all of them
 
     def get_layers(self) -> list[Layer]:
         """Return the layers in the order in which they apply."""
         slots = self.input_dropout, self.affine, self.normalization, self.activation, self.dropout
         return [layer for layer in (*slots, *self.extra_layers) if layer is not None]
+
+    def build_path(self) -> list[Layer]:
+        """Return what an input passes through: the layers, or a skip connection that holds them."""
+        if self.skip:
+            self.skip.branch = self.get_layers()
+        return [self.skip] if self.skip else self.get_layers()
 
 
 def apply_layers(layers: Sequence[Layer], x: Array) -> Array:
@@ -42,6 +51,7 @@ class Network:
     def __init__(self, blocks: Sequence[Block]) -> None:
         self.blocks = blocks
         self.layers = [layer for block in blocks for layer in block.get_layers()]
+        self.path = [layer for block in blocks for layer in block.build_path()]
         parameters = [parameter for layer in self.layers for parameter in layer.parameters]
         parameters.sort(key=lambda parameter: not parameter.is_weight)
         self.values = np.concatenate(
@@ -57,18 +67,36 @@ class Network:
         self.matrices = [parameter.value for parameter in parameters if parameter.is_weight]
         weight_count = sum(matrix.size for matrix in self.matrices)
         self.weights, self.weight_grads = self.values[:weight_count], self.grads[:weight_count]
-        self.first_learned_index = next(i for i, each in enumerate(self.layers) if each.parameters)
+        self.first_learned_index = next(i for i, each in enumerate(self.path) if each.parameters)
 
     def forward(self, x: Array) -> Array:
-        for layer in self.layers:
+        for layer in self.path:
             x = layer.forward(x)
         return x
 
-    def backward(self, grad: Array) -> None:
-        for layer in self.layers[: self.first_learned_index : -1]:
+    def backward(self, grad: Array, needs_input_gradient: bool = False) -> Array | None:
+        """Fill `grads`. The gradient of the inputs is optional, as it is the largest product."""
+        for layer in self.path[: None if needs_input_gradient else self.first_learned_index : -1]:
             grad = layer.backward(grad)
-        # The gradient of the inputs is unused, and it would be the largest product.
-        self.layers[self.first_learned_index].fill_gradients(grad)
+        if needs_input_gradient:
+            return grad
+        self.path[self.first_learned_index].fill_gradients(grad)
+        return None
+
+    @contextmanager
+    def preserve_statistics(self) -> Iterator[None]:
+        """Keep a further pass over a batch out of the running statistics."""
+        saved = [array.copy() for array in self.get_state()[1:]]
+        yield
+        self.set_state([self.values, *saved])
+
+    def fit_statistics(self, x: Array) -> None:
+        if any(layer.statistics for layer in self.layers):
+            for layer in self.path:
+                x = layer.fit_statistics(x)
+
+    def copy_state(self) -> list[Array]:
+        return [array.copy() for array in self.get_state()]
 
     def get_state(self) -> list[Array]:
         """Return the parameters and running statistics themselves, not copies."""

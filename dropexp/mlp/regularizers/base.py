@@ -10,6 +10,7 @@ from dropexp.core.seeding import Streams
 from dropexp.core.settings import Settings as RunSettings
 from dropexp.data.dataset import DataInfo
 from dropexp.data.splits import DataSplits
+from dropexp.mlp.nn.gradients import GradientFunction
 from dropexp.mlp.nn.network import Block, Network
 
 # Maps inputs, and a name that is unique to this slice of them, to log-probabilities, or
@@ -38,6 +39,7 @@ class Regularizer:
 
     setting: ClassVar[str]
     works_in_any_basis: ClassVar[bool] = False
+    recomputes_statistics: ClassVar[bool] = False  # of batch norm, for `get_evaluation_values`
     Settings: ClassVar[type]
 
     @classmethod
@@ -56,6 +58,12 @@ class Regularizer:
     def change_predictor(self, predictor: Predictor, network: Network) -> Predictor:
         """Return the function that evaluates the network."""
         return predictor
+
+    def change_gradient_function(
+        self, compute_gradients: GradientFunction, network: Network
+    ) -> GradientFunction:
+        """Return the function that fills `network.grads` for a batch. It may call the old one."""
+        return compute_gradients
 
     def change_labels(self, labels: Array) -> Array:
         """Return the training labels for the whole run."""
@@ -94,6 +102,10 @@ class Regularizer:
     def get_evaluation_values(self, network: Network) -> Array | None:
         """Return parameters to evaluate instead of `network.values`, or None."""
         return None
+
+    def get_ensemble_states(self) -> Sequence[Sequence[Array]]:
+        """Return copies of `network.get_state()` that are averaged with the current network."""
+        return ()
 
     def after_evaluation(self, network: Network, history: Sequence[EpochMetrics]) -> bool:
         """Return True to stop training. `history[-1]` is the epoch that was just evaluated."""

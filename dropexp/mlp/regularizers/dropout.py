@@ -186,19 +186,19 @@ class MonteCarlo(Regularizer):
         )
 
     def change_predictor(self, predictor: Predictor, network: Network) -> Predictor:
-        slots = (slot for block in network.blocks for slot in (block.input_dropout, block.dropout))
-        first_index = network.layers.index(next(filter(None, slots)))
+        first = next(block for block in network.blocks if block.input_dropout or block.dropout)
+        first_index = network.path.index(first.skip or first.input_dropout or first.dropout)  # type: ignore[arg-type]
 
         loss = LOSSES[self.data.task.loss_name]()
 
         def sample_outputs(x: Array, rng: np.random.Generator) -> Array:
-            for layer in network.layers[first_index:]:
+            for layer in network.path[first_index:]:
                 x = layer.sample_output(x, rng)
             return loss.compute_outputs(x)
 
         def average_samples(x: Array, _: str) -> Array:
             rng, count = create_stream(self.streams.seed, "monte carlo"), self.settings.mc_samples
-            x = apply_layers(network.layers[:first_index], x)  # the same in every sample
+            x = apply_layers(network.path[:first_index], x)  # the same in every sample
             return loss.average_outputs((sample_outputs(x, rng) for _ in range(count)), count)
 
         return average_samples

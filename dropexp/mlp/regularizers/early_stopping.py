@@ -23,7 +23,7 @@ class EarlyStopping(Regularizer):
     def after_evaluation(self, network: Network, history: Sequence[EpochMetrics]) -> bool:
         best = find_best_epoch(history, self.metric)
         if best is history[-1]:
-            self.best_state = [array.copy() for array in network.get_state()]
+            self.best_state = network.copy_state()
         return bool(history[-1]["epoch"] - best["epoch"] >= self.settings.patience)
 
     def select_final_epoch(self, network: Network, history: Sequence[EpochMetrics]) -> EpochMetrics:

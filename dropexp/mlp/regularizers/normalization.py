@@ -87,6 +87,10 @@ class BatchNorm(Normalize):
         self.running_variance += MOMENTUM * (unbiased - self.running_variance)
         return centered, variance
 
+    def fit_statistics(self, x: Array) -> Array:
+        self.running_mean[:], self.running_variance[:] = x.mean(0), x.var(0, ddof=len(x) > 1)
+        return self.predict(x)
+
     def compute_input_gradient(self, grad: Array) -> Array:
         if len(grad) > 1:
             return super().compute_input_gradient(grad)

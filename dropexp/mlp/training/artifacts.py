@@ -16,6 +16,7 @@ from dropexp.mlp.nn.layers import Parameter
 from dropexp.mlp.nn.network import Network
 from dropexp.mlp.regularizers import REGULARIZERS
 from dropexp.mlp.regularizers.base import Regularizer
+from dropexp.mlp.regularizers.snapshots import Snapshots
 from dropexp.mlp.training.checkpoints import decode_state, encode_state
 from dropexp.mlp.training.model import Model, create_blocks, draw_initial_weights
 from dropexp.mlp.training.trainer import Trainer
@@ -53,7 +54,9 @@ def get_named_arrays(network: Network) -> dict[str, Array]:
 
 
 def list_plugin_attributes(model: Model) -> list[dict[str, Any]]:
-    return [vars(each) for each in model.regularizers if type(each) not in REGULARIZERS]
+    """Return the state that predictions may depend on, apart from the network's."""
+    stateless = set(REGULARIZERS) - {Snapshots}
+    return [vars(each) for each in model.regularizers if type(each) not in stateless]
 
 
 def export_weights(trainer: Trainer) -> dict[str, Array]:
@@ -124,11 +127,13 @@ def export_probes(trainer: Trainer) -> dict[str, Array]:
     zero_fractions, quantiles = [], []
     x = trainer.x[trainer.splits.slices["val"]][:PROBED_EXAMPLE_COUNT]
     for block in network.blocks:
+        skipped = x
         for layer in block.get_layers():
             x = layer.predict(x)
             if layer is block.activation:
                 zero_fractions.append(np.mean(x == 0))
                 quantiles.append(np.quantile(np.abs(x[x != 0]) if x.any() else 0, QUANTILES))
+        x = x + skipped if block.skip else x
     arrays: dict[str, Array] = {
         "zero_share": np.array(zero_fractions),
         "quantiles": np.array(quantiles, np.float32),

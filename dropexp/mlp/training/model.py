@@ -1,7 +1,8 @@
 """A network with its optimizer and regularizers: one training step, and evaluation."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -12,6 +13,7 @@ from dropexp.core.seeding import Streams, create_stream
 from dropexp.core.settings import Settings
 from dropexp.data.splits import DataSplits
 from dropexp.mlp.nn.activations import ACTIVATIONS
+from dropexp.mlp.nn.gradients import Batch, GradientFunction, GradientResult, backpropagate
 from dropexp.mlp.nn.layers import Affine
 from dropexp.mlp.nn.losses import LOSSES, CrossEntropy
 from dropexp.mlp.nn.network import Block, Network, apply_layers
@@ -77,11 +79,13 @@ class Model:
             regularizer.change_blocks(blocks)
         self.network = network = Network(blocks)
         self.optimizer = create_optimizer(spec.settings, network)
-        self.predictor: Predictor = lambda x, _: loss.compute_outputs(
-            apply_layers(network.layers, x)
-        )
+        self.predictor: Predictor = lambda x, _: loss.compute_outputs(apply_layers(network.path, x))
+        self.gradient_function: GradientFunction = partial(backpropagate, network, loss)
         for regularizer in self.regularizers:
             self.predictor = regularizer.change_predictor(self.predictor, network)
+            self.gradient_function = regularizer.change_gradient_function(
+                self.gradient_function, network
+            )
 
     def get_stateful_objects(self) -> list[object]:
         return [*self.network.layers, *self.regularizers]
@@ -105,31 +109,34 @@ class Model:
             learning_rate = regularizer.change_learning_rate(learning_rate, epoch)
         return learning_rate
 
-    def load_evaluation_values(self) -> Array | None:
-        """Load the parameters that a regularizer provides, and return the replaced ones."""
+    def load_evaluation_values(self, x_train: Array) -> list[Array] | None:
+        """Load the parameters that a regularizer provides, and return the replaced state."""
         replaced = None
         for regularizer in self.regularizers:
             if (values := regularizer.get_evaluation_values(self.network)) is not None:
-                replaced = self.network.values.copy() if replaced is None else replaced
+                replaced = replaced or self.network.copy_state()
                 self.network.values[:] = values
+                if regularizer.recomputes_statistics:
+                    self.network.fit_statistics(x_train)
         return replaced
 
     def start_epoch(self, epoch: int) -> None:
         for regularizer in self.regularizers:
             regularizer.start_epoch(self.network, epoch)
 
-    def compute_gradients(self, x: Array, labels: Array) -> tuple[Array, Array]:
-        """Fill the network's gradients. Return the logits and targets that produced them."""
+    def compute_gradients(
+        self, x: Array, labels: Array, stop_gradient: Callable[[Array], Array] = np.asarray
+    ) -> GradientResult:
+        """Fill the network's gradients."""
         targets = self.task.encode_targets(labels)
         for regularizer in self.regularizers:
             x, targets = regularizer.change_batch(x, targets)
         if (weights := self.class_weights) is not None:  # a weighted mean, as in PyTorch
             targets = targets * weights / weights[labels].mean()
-        logits = self.network.forward(x)
-        self.network.backward(self.loss.compute_gradient(logits, targets))
+        result = self.gradient_function(Batch(x, targets, False, None, stop_gradient))
         for regularizer in self.regularizers:
             regularizer.add_gradient(self.network)
-        return logits, targets
+        return result
 
     def step(self, x: Array, labels: Array, learning_rate: float) -> None:
         self.compute_gradients(x, labels)
@@ -145,6 +152,18 @@ class Model:
         The name that a plug-in's predictor gets has `first_index`, where the split starts, and the
         `offset` in it.
         """
+        states = [state for each in self.regularizers for state in each.get_ensemble_states()]
+        if not states:
+            return self.predict_batches(x, first_index, offset)
+
+        def predict_member(state: Sequence[Array]) -> Array:
+            self.network.set_state(state)
+            return self.predict_batches(x, first_index, offset)
+
+        states.append(self.network.copy_state())  # last, which restores it
+        return self.loss.average_outputs(map(predict_member, states), len(states))
+
+    def predict_batches(self, x: Array, first_index: int, offset: int) -> Array:
         outputs: dict[int, Array] = {}
 
         def predict_batch(batch: slice) -> None:

@@ -89,7 +89,7 @@ class Trainer:
     def record_epoch(self, epoch: int) -> bool:
         """Append the epoch's metrics to the history. Return whether training must stop."""
         history, model = self.state.history, self.model
-        training_values = model.load_evaluation_values()
+        training_state = model.load_evaluation_values(self.x[: self.splits.train_size])
         names = ("train", "val") if self.has_curves or epoch == self.settings.epochs else ("val",)
         self.predictions = {name: self.predict_split(name) for name in names}
         metrics = evaluate_epoch(epoch, model.task, model.metric, self.predictions)
@@ -100,8 +100,8 @@ class Trainer:
         stop_requests = [
             each.after_evaluation(model.network, history) for each in model.regularizers
         ]
-        if training_values is not None:
-            model.network.values[:] = training_values
+        if training_state:
+            model.network.set_state(training_state)
         return any(stop_requests)
 
     def finish_run(self) -> RunResult:
@@ -111,7 +111,7 @@ class Trainer:
             return RunResult(history)
         if self.is_pruned:
             return RunResult(history, is_pruned=True)
-        model.load_evaluation_values()
+        model.load_evaluation_values(self.x[: self.splits.train_size])
         final_epoch, cached = history[-1], self.predictions
         for regularizer in model.regularizers:
             if selected := regularizer.select_final_epoch(model.network, history):

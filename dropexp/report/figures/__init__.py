@@ -12,6 +12,7 @@ from dropexp.report.figures import (
     errors,
     gap,
     heatmap,
+    interaction,
     probes,
     response,
     tuning,
@@ -27,6 +28,7 @@ KINDS: frozendict[str, Callable[[Canvas], Plot]] = frozendict(
     calibration=calibration.draw_calibration,
     tuning=tuning.draw_tuning,
     heatmap=heatmap.draw_heatmap,
+    interaction=interaction.draw_interaction,
     filters=probes.draw_filters,
     activations=probes.draw_activations,
     confusion=errors.draw_confusion,
@@ -76,6 +78,10 @@ def render_page_images(summary: Summary, gap_png: bytes | None) -> dict[str, byt
         drawings[f"The deciding metric. {response.KEY.capitalize()}"] = response.draw_response
         drawings["Differences from the baseline, with 95% confidence intervals"] = (
             effects.draw_effects
+        )
+    if summary.terms:
+        drawings["Interactions: parallel lines mean that two effects add up"] = (
+            interaction.draw_interaction
         )
     return images | {caption: draw(canvas).to_bytes("png") for caption, draw in drawings.items()}
 

@@ -1,6 +1,6 @@
 """An ensemble's predictions as tables, with one row for each input row."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TextIO
 
 import numpy as np
@@ -16,7 +16,9 @@ from dropexp.store.tables import format_cell
 from dropexp.workflows.prediction.columns import find_shifted_columns
 from dropexp.workflows.prediction.inputs import Batch
 
-LABEL_CONVERTERS = frozendict(int=int, float=float, bool=lambda text: text.casefold() == "true")
+LABEL_CONVERTERS: frozendict[str, Callable[[str], object]] = frozendict(
+    int=int, float=float, bool=lambda text: text.casefold() == "true"
+)
 
 
 def get_identifiers(batch: Batch, id_columns: Sequence[str]) -> dict[str, Array]:
