@@ -15,3 +15,5 @@ mixup: 0.2
 swa_start: 12
 sam: 0.05
 ablate: [keep_ratio, weight_decay, mixup, swa_start, sam]
+expect:
+  - {metric: test_acc, at_least: 0.7}

@@ -25,3 +25,5 @@ methods:
       swa_start: [off, *swa]
       cutmix: [off, *cutmix]
       sam: [off, *sam]
+expect:
+  - {metric: test_acc, at_least: 0.7}

@@ -9,7 +9,7 @@ from dropexp.core.errors import InputError
 from dropexp.core.version import VERSION as __version__
 
 # Lazy, so that workers and `--help` do not import the whole package.
-lazy from dropexp.api import import_runs, load, merge, run
+lazy from dropexp.api import compare, import_runs, load, merge, run
 lazy from dropexp.backends.context import Context
 lazy from dropexp.mlp.nn.layers import Layer, Parameter
 lazy from dropexp.mlp.regularizers.base import Regularizer
@@ -25,6 +25,7 @@ __all__ = [
     "Regularizer",
     "Results",
     "__version__",
+    "compare",
     "import_runs",
     "load",
     "merge",

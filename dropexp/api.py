@@ -15,6 +15,7 @@ from dropexp.runner.jobs import RunOptions
 from dropexp.store.studies import StudyStore, find_last_study, find_study
 from dropexp.study.definition import parse_name, validate_name
 from dropexp.study.document import Config, load_document
+from dropexp.workflows.compare import Comparison
 from dropexp.workflows.merge import merge_studies
 from dropexp.workflows.preparation import prepare_run
 from dropexp.workflows.run import execute_study
@@ -32,6 +33,7 @@ def run(
     save_weights: bool = False,
     gpus: str | Sequence[int | str] | None = None,
     keep_runs: bool = False,
+    message: str = "",
     trainer: Callable[..., Any] | str | None = None,
     plugins: Sequence[type | str | Path] = (),
     quiet: bool = False,
@@ -49,6 +51,7 @@ def run(
         save_weights: Whether to keep each run's weights.npz.
         gpus: CUDA devices, such as [0, 1]. Each worker gets one.
         keep_runs: Whether finished runs stay valid after an edit of the code or its inputs.
+        message: Why the study is run. `dropexp history` shows it.
         trainer: A function that trains one run, instead of the built-in network.
         plugins: Subclasses of `Regularizer` or their files, in addition to the config's.
         quiet: Whether to suppress messages and progress on standard error.
@@ -67,7 +70,7 @@ def run(
             trainer=trainer,
             plugins=plugins,
         )
-        summary, failed = execute_study(prepared, store, options)
+        summary, failed = execute_study(prepared, store, options, str(message or ""))
     not_replaced = [job.label for job in failed if job.run.has_result]
     document = prepared.study.document
     classes = [] if trainer else list(document.code_objects.values())
@@ -78,7 +81,8 @@ def load(study: str | Path | None = None, *, results: str | Path = "results") ->
     """Open a study's stored results.
 
     Args:
-        study: A study's name, directory or file. Default: the study that ran last.
+        study: A study's name, directory or file, with @N for an earlier version. Default: the
+            study that ran last.
         results: The directory that holds the studies.
 
     Raises:
@@ -86,6 +90,25 @@ def load(study: str | Path | None = None, *, results: str | Path = "results") ->
     """
     store, config = locate_study(study, get_results_path(results))
     return read_results(store, config)
+
+
+def compare(
+    a: str | Path | Results, b: str | Path | Results, *, results: str | Path = "results"
+) -> Comparison:
+    """Compare the matching conditions of two studies, or of two versions such as "demo@1".
+
+    Args:
+        a: The reference.
+        b: The study that is judged.
+        results: The directory that holds the studies.
+    """
+    first, second = (
+        each._store
+        if isinstance(each, Results)
+        else locate_study(each, get_results_path(results))[0]
+        for each in (a, b)
+    )
+    return Comparison(first, second)
 
 
 def merge(
@@ -164,6 +187,9 @@ def locate_study(study: str | Path | None, results: Path) -> tuple[StudyStore, P
         return find_last_study(results), None
     if not isinstance(study, str | os.PathLike):
         raise InputError(f"study cannot be {study!r:.60}. It takes a name or a path.")
+    name, _, number = str(study).rpartition("@")
+    if number.isdecimal() and len(number) < 10 and Path(name).expanduser().is_file():
+        return locate_study(name, results)[0].open_version(int(number)), None
     path = Path(study).expanduser()
     if not path.is_file() or StudyStore(results / study).exists():
         return find_study(results, str(study)), None

@@ -23,10 +23,8 @@ from dropexp.report.tables import resolve_column_names
 from dropexp.report.terminal import render_brief_report
 from dropexp.store.outputs import check_output_path
 from dropexp.store.studies import StudyStore
-from dropexp.study.paths import make_portable
-from dropexp.study.values import parse_where
-from dropexp.study.yaml_loader import convert_python
-from dropexp.workflows.staleness import CurrentConfig, restore_schema
+from dropexp.workflows.lookup import parse_selection
+from dropexp.workflows.staleness import CurrentConfig
 lazy from dropexp.report import figures, html
 lazy from dropexp.report.exports.mlflow import export_mlflow
 lazy from dropexp.report.exports.tensorboard import export_tensorboard
@@ -93,9 +91,9 @@ class Results:
         summary = self._summary
         if baseline:
             values = {"method": baseline} if isinstance(baseline, str) else baseline
-            summary = change_baseline(summary, self._parse_where(values, "baseline"))
+            summary = change_baseline(summary, parse_selection(self._plan, values, "baseline"))
         if where:
-            summary = filter_summary(summary, self._parse_where(where, "where"))
+            summary = filter_summary(summary, parse_selection(self._plan, where, "where"))
         if summary is self._summary:
             return self
         view = type(self)(self._store, summary, self._config.path, plugins=self._plugins)
@@ -292,15 +290,11 @@ class Results:
 
     def check(self) -> list[Check]:
         """Evaluate `expect:`, from the study's file if that can be found."""
-        if not self._config.study:
+        if not (self._config.study or self._store.version):
             logger.info(f"The config of {self.name} was not found; using the stored `expect` list.")
         for sentence in notes.describe_overrides(self._summary):
             logger.info(sentence)
         return self._config.check_summary(self._complete_summary)
-
-    def _parse_where(self, values: Mapping[str, Any], option: str) -> dict[str, Any]:
-        section, schema = convert_python(values, option), restore_schema(self._plan)
-        return dict(make_portable(parse_where(schema, section, option, option), schema.user))
 
     def _build_report(self, columns: Sequence[str] | None = None) -> Report:
         columns = [columns] if isinstance(columns, str) else columns or ()

@@ -122,7 +122,7 @@ def find_obstacle(condition: ConditionSummary, column: str) -> str | None:
             f"{column} may be a training metric. If it is held out, name it val_{column}, or make "
             "it the `metric`"
         )
-    if len({column in run.percent_columns for run in runs if run.final[column]}) > 1:
+    if len({column in run.percent_columns for run in runs if run.final.get(column)}) > 1:
         return f"some runs logged {column} as a percentage and others not. Log it as a fraction"
     return None
 

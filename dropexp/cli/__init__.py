@@ -6,13 +6,12 @@ from typing import Annotated
 
 import typer
 
-from dropexp.cli import exchange, reporting, setup, training
+from dropexp.cli import exchange, reporting, setup, tracking, training
 from dropexp.cli.common import handle_cli_errors
 from dropexp.core.version import VERSION
 
 app = typer.Typer(
     no_args_is_help=True,
-    add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -20,23 +19,27 @@ app = typer.Typer(
 data_app = typer.Typer(no_args_is_help=True, help="List and fetch the named data sets.")
 app.add_typer(data_app, name="data")
 
-for group, name, command in (
-    (app, "init", setup.init),
-    (app, "run", training.run),
-    (app, "plot", reporting.plot),
-    (app, "report", reporting.report),
-    (app, "check", reporting.check),
-    (app, "predict", training.predict),
-    (app, "gradcheck", training.gradcheck),
-    (app, "import", exchange.import_logs),
-    (app, "merge", exchange.merge),
-    (app, "export", exchange.export),
-    (app, "list", reporting.print_studies),
-    (app, "show", reporting.show),
-    (data_app, "list", setup.list_data),
-    (data_app, "fetch", setup.fetch),
+for group, name, command, example in (
+    (app, "init", setup.init, "init data.csv --label outcome"),
+    (app, "run", training.run, "run configs/demo.yaml --set seeds=3"),
+    (app, "plot", reporting.plot, "plot demo --kind effects --out effects.pdf"),
+    (app, "report", reporting.report, "report demo --out table.tex"),
+    (app, "check", reporting.check, "check demo --format junit"),
+    (app, "predict", training.predict, "predict data new.csv --out predictions.csv"),
+    (app, "gradcheck", training.gradcheck, "gradcheck configs/demo.yaml"),
+    (app, "import", exchange.import_logs, "import lightning_logs --name mine"),
+    (app, "merge", exchange.merge, "merge first/demo second/demo --into demo"),
+    (app, "export", exchange.export, "export demo --to tensorboard --out events"),
+    (app, "list", tracking.print_studies, "list --where keep_ratio=0.5"),
+    (app, "show", tracking.show, "show demo"),
+    (app, "history", tracking.history, "history demo"),
+    (app, "compare", tracking.compare, "compare demo@1 demo --check"),
+    (data_app, "list", setup.list_data, "data list"),
+    (data_app, "fetch", setup.fetch, "data fetch cifar10"),
 ):
-    group.command(name)(handle_cli_errors()(command))
+    summary = (command.__doc__ or "").partition(". ")[0].rstrip(".")  # which then wraps, uncut
+    register = group.command(name, short_help=f"{summary}.", epilog=f"Example: dropexp {example}")
+    register(handle_cli_errors()(command))
 
 
 def show_version(is_requested: bool) -> None:

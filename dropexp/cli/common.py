@@ -38,7 +38,7 @@ WhereOption = Annotated[
     Option("--where", metavar="KEY=VALUE", help="Only conditions with this value; repeatable."),
 ]
 StudyArgument = Annotated[
-    str | None, Argument(help="A name, a study directory or a config. Default: the last one run.")
+    str | None, Argument(help="A name, directory or config; @N picks a version. Default: the last.")
 ]
 
 

@@ -21,9 +21,7 @@ from dropexp.core.text import format_path
 lazy from dropexp import api
 lazy from dropexp.analysis.checks import Check, CheckStatus
 lazy from dropexp.core.console import logger
-lazy from dropexp.report import inventory
 lazy from dropexp.report.checks import CHECK_FORMATS, combine_statuses
-lazy from dropexp.store.studies import list_studies
 lazy from dropexp.study.document import parse_assignments
 
 SUFFIX_FORMATS = {
@@ -133,27 +131,3 @@ def check(
     print(render_checks(name, checks))
     statuses = {CheckStatus.FAIL: EXIT_FAILED, CheckStatus.UNDECIDED: EXIT_UNDECIDED}
     raise typer.Exit(statuses.get(combine_statuses(checks), 0))
-
-
-def print_studies(results: ResultsOption = RESULTS) -> None:
-    """List the studies and their progress."""
-    if studies := list_studies(results):
-        print(inventory.render_study_list(studies))
-    else:
-        logger.info(f"There is no study in {results} yet. Start with `dropexp init`.")
-
-
-def show(
-    study: StudyArgument = None,
-    run: Annotated[
-        str | None, Option(metavar="ID/SEED", help="Print a config that reproduces this run.")
-    ] = None,
-    results: ResultsOption = RESULTS,
-) -> None:
-    """Show a study's runs: finished, missing and left over."""
-    store, _ = api.locate_study(study, results)
-    if run:
-        print(inventory.render_run_config(store, run))
-    else:
-        print(inventory.render_study(store), flush=True)
-        logger.info("Add --run ID/SEED for a config that reproduces one run.")

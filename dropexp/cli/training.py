@@ -36,7 +36,7 @@ JobsOption = Annotated[
 
 def run(
     config: Annotated[
-        Path, Argument(help="A study's YAML file, or a study directory to continue.")
+        Path, Argument(help="A YAML file, a name in configs/, or a study directory.")
     ],
     assignments: SetOption = None,
     jobs: JobsOption = None,
@@ -54,6 +54,10 @@ def run(
     keep_runs: Annotated[
         bool, Option("--keep-runs", help="Accept finished runs after a harmless edit.")
     ] = False,
+    message: Annotated[
+        str, Option("--message", "-m", metavar="TEXT", help="Why it is run, for its history.")
+    ] = "",
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Print only results and errors.")] = False,
     results: ResultsOption = RESULTS,
 ) -> None:
     """Train a study's missing runs."""
@@ -78,12 +82,16 @@ def run(
                 print(sanitize_text(shlex.join(arguments)))
         print(inventory.render_dry_run(summary, pending))
         return
-    study_results = api.run(config, set=overrides, results=results, **vars(options))
+    study_results = api.run(
+        config, set=overrides, results=results, message=message, quiet=quiet, **vars(options)
+    )
     print(study_results, flush=True)
     for problem in study_results.problems:
         logger.info(problem)
     if not study_results.complete:
         raise typer.Exit(EXIT_FAILED)
+    if quiet:
+        return
     directory = study_results.directory
     is_default = directory.parent == RESULTS.absolute()
     name = shlex.quote(directory.name if is_default else format_path(directory))

@@ -62,7 +62,9 @@ def track_progress(task: str) -> Iterator[ProgressUpdate]:
     if callback := _callback.get():
         yield lambda fraction, detail: callback(task, fraction, detail)
     elif sys.stderr.isatty() and logger.isEnabledFor(logging.INFO) and not _is_quiet.get():
-        text = TextColumn("{task.description}", markup=False, table_column=Column(ratio=1))
+        text = TextColumn(
+            "{task.description}", markup=False, table_column=Column(ratio=1, no_wrap=True)
+        )
         console = Console(stderr=True)
         with Progress(
             task, BarColumn(12), text, console=console, transient=True, expand=True

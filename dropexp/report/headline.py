@@ -33,18 +33,21 @@ def is_unbeaten_floor(summary: Summary, metric: Metric) -> bool:
     return not any(has_clear_skill(c, summary.held_out, metric) for c in summary.conditions)
 
 
-def describe_headline(summary: Summary) -> str:
-    """Return one answer for each data set, as scores on different data are not comparable."""
+def split_by_dataset(summary: Summary) -> dict[str, Summary]:
+    """Scores on different data are not comparable. The name is "" if there is one part."""
     by_dataset = defaultdict(list)
     for condition in summary.conditions:
-        by_dataset[condition.candidate.values.get("dataset")].append(condition)
+        by_dataset[str(condition.candidate.values.get("dataset"))].append(condition)
     is_separable = all(not r.baseline or r.baseline in g for g in by_dataset.values() for r in g)
     if len(by_dataset) == 1 or not is_separable:
-        return describe_dataset(summary)
-    return " ".join(
-        f"On {name}: {describe_dataset(Summary(summary.plan, conditions))}"
-        for name, conditions in by_dataset.items()
-    )
+        return {"": summary}
+    return {name: Summary(summary.plan, conditions) for name, conditions in by_dataset.items()}
+
+
+def describe_headline(summary: Summary) -> str:
+    """Return one line for each data set."""
+    parts = split_by_dataset(summary).items()
+    return "\n".join(f"On {name}: " * bool(name) + describe_dataset(part) for name, part in parts)
 
 
 def describe_dataset(summary: Summary) -> str:

@@ -1,65 +1,77 @@
 """report.html, which is one file that opens offline, and the table for notebooks."""
 
+import re
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 from jinja2 import Environment, PackageLoader
+from markupsafe import Markup, escape
 
 from dropexp.analysis.summary import Summary
-from dropexp.core.metrics import SPLIT_NAMES, parse_column
 from dropexp.core.text import format_count
 from dropexp.report import tables
 from dropexp.report.configs import render_yaml
 from dropexp.report.content import Report
-from dropexp.report.headline import describe_headline
-from dropexp.report.notes import describe_pairing, format_range
+from dropexp.report.headline import describe_dataset, describe_headline, split_by_dataset
+from dropexp.report.method import describe_method, list_definitions
+from dropexp.report.notes import describe_notes, describe_pairing
 lazy from dropexp.report import figures
 
 
-def render_template(file_name: str, summary: Summary, **values: Any) -> str:
+def format_code(text: str) -> Markup:
+    """Escape `text`, and show what is between backticks as code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text)))
+
+
+def render_template(file_name: str, **values: Any) -> str:
     environment = Environment(loader=PackageLoader("dropexp.report", "pages"), autoescape=True)
     environment.globals.update(units=tables.UNITS, text_columns=tables.TEXT_COLUMNS)
-    return environment.get_template(file_name).render(headline=describe_headline(summary), **values)
-
-
-def describe_datasets(summary: Summary) -> Iterator[str]:
-    candidates = [c.candidate for c in summary.conditions if c.candidate.settings.get("train_size")]
-    for digest, name in {
-        each.data_digest: each.settings.get("dataset") for each in candidates
-    }.items():
-        same = [each.settings for each in candidates if each.data_digest == digest]
-        sizes = {
-            title: format_range((s.get(f"{split}_size", 0) for s in same), ",")
-            for split, title in SPLIT_NAMES.items()
-        }
-        counts = ", ".join(f"{size} {title}" for title, size in sizes.items())
-        yield f"{name}: {counts} examples in a run. Content digest: {digest}."
-    yield from summary.plan.data_notes
+    environment.filters.update(code=format_code, base64=lambda png: b64encode(png).decode())
+    return environment.get_template(file_name).render(**values)
 
 
 def describe_provenance(summary: Summary) -> list[str]:
     counts = Counter(run.provenance for _, run, *_ in summary.required_runs if run.is_finished)
-    return [f"{format_count(count, 'run')}: {text}." for text, count in counts.items()]
+    datasets = {
+        c.candidate.data_digest: c.candidate.settings.get("dataset") for c in summary.conditions
+    }
+    return [
+        *summary.plan.data_notes,
+        *(f"{name} has the content digest {digest}." for digest, name in datasets.items() if name),
+        *(f"{format_count(count, 'run')}: {text}." for text, count in counts.items()),
+    ]
+
+
+def build_section(report: Report, part: Summary) -> dict[str, Any]:
+    """Return the answer for one data set, with its figure and its table."""
+    table = tables.build_table(part, report.columns or tables.list_main_columns(part))
+    return {
+        "headline": describe_dataset(part),
+        "images": figures.render_answer_images(part),
+        "table": table,
+    }
 
 
 def render_page(report: Report, gap_png: bytes | None = None) -> str:
     """`gap_png` avoids drawing that figure again."""
-    summary = report.summary
-    images = figures.render_page_images(summary, gap_png)
+    summary, all_tables = report.summary, report.build_tables()
+    shown = [column.name for table in all_tables.values() for column in table]
     return render_template(
         "report.html",
-        summary,
         name=summary.plan.name,
+        warnings=report.warnings,
+        sections={
+            name: build_section(report, part) for name, part in split_by_dataset(summary).items()
+        },
         findings=report.get_findings(),
-        notes=report.get_notes(),
+        notes=describe_notes(summary),
         checks=report.checks,
-        images={caption: b64encode(png).decode() for caption, png in images.items()},
-        tables=report.build_tables(),
-        datasets=list(describe_datasets(summary)),
+        images=figures.render_page_images(summary, gap_png),
+        tables=dict(list(all_tables.items())[1:]),
+        definitions=list_definitions(summary, shown),
+        method=describe_method(summary),
         pairing=list(describe_pairing(summary)),
-        deciding=parse_column(summary.column).title,
         config=render_yaml(summary.plan.config),
         provenance=describe_provenance(summary),
     )
@@ -67,4 +79,4 @@ def render_page(report: Report, gap_png: bytes | None = None) -> str:
 
 def render_notebook(summary: Summary) -> str:
     table = tables.build_table(summary, tables.list_main_columns(summary))
-    return render_template("notebook.html", summary, table=table)
+    return render_template("notebook.html", headline=describe_headline(summary), table=table)

@@ -1,6 +1,6 @@
 """The output of `list`, `show` and `run --dry-run`."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 
 from dropexp.analysis.summary import Summary, select_runs
@@ -24,30 +24,6 @@ def format_seed_ranges(seeds: Sequence[int]) -> str:
         else:
             ranges.append([seed, seed])
     return ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in ranges)
-
-
-def render_study_list(stores: Sequence[StudyStore]) -> str:
-    table = [["study", "conditions", "seeds", "finished", "state"]]
-    for store in stores:
-        try:
-            plan = store.read_plan()
-            counts = Counter(
-                run.status
-                for runs in select_runs(plan, store.create_reader(plan)).runs.values()
-                for run in runs
-            )
-        except InputError as error:
-            table.append([store.path.name, "", "", "", str(error)])
-            continue
-        finished = f"{sum(n for s, n in counts.items() if s.is_finished)}/{counts.total()}"
-        state = ", ".join(
-            f"{count} {status}"
-            for status, count in counts.items()
-            if status not in ("done", "pruned")
-        )
-        sizes = map(str, (len(plan.conditions), len(plan.seeds)))
-        table.append([store.path.name, *sizes, finished, state or "complete"])
-    return render_text_table(table)
 
 
 def render_study(store: StudyStore) -> str:

@@ -19,6 +19,20 @@ from dropexp.report.tables import (
     list_paper_columns,
 )
 
+GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi circ pi rho varsigma "
+    "sigma tau upsilon phi chi psi omega"
+)
+OPERATORS = "pm leq geq neq approx infty rightarrow leftarrow surd sum in ell mu"
+CAPITALS = "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+SYMBOLS = frozendict(
+    zip(
+        "αβγδεζηθικλμνξοπρςστυφχψω" + "±≤≥≠≈∞→←√∑∈ℓµ" + "ΓΔΘΛΞΠΣΥΦΨΩ",
+        f"{GREEK} {OPERATORS} {CAPITALS}".split(),
+        strict=True,
+    )
+)
+UNSUPPORTED = re.compile("[^\x00-\u017e–—…\u2018\u2019“”€]")  # by pdfLaTeX
 ESCAPES = frozendict(
     {
         **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -29,8 +43,8 @@ ESCAPES = frozendict(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
-        "±": r"$\pm$",
-        "Δ": r"$\Delta$",
+        **{symbol: rf"$\{name}$" for symbol, name in SYMBOLS.items()},
+        "−": "$-$",
         "\n": " ",
     }
 )
@@ -38,6 +52,7 @@ ESCAPES = frozendict(
 
 def escape_text(text: str) -> str:
     escaped = sanitize_text(text).translate(str.maketrans(dict(ESCAPES)))
+    escaped = UNSUPPORTED.sub(lambda match: f"(U+{ord(match[0]):04X})", escaped)
     return re.sub(r"(?<![^ {}])-(?=\d)", "$-$", escaped)
 
 

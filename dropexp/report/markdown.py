@@ -30,7 +30,7 @@ def render_markdown(report: Report) -> str:
     summary = report.summary
     parts = (
         f"## {escape_text(summary.plan.name)}",
-        f"**{escape_text(describe_headline(summary))}**",
+        *(f"**{escape_text(line)}**" for line in describe_headline(summary).splitlines()),
         *map(render_table, report.build_tables().values()),
         UNITS,
         render_bullets(report.get_findings()),

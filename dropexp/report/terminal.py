@@ -11,13 +11,17 @@ lazy from rich.cells import cell_len
 lazy from rich.console import Console
 lazy from rich.text import Text
 
+from dropexp.analysis.conditions import Verdict
 from dropexp.analysis.summary import Summary
+from dropexp.analysis.verdicts import get_effect
 from dropexp.core.text import sanitize_text
 from dropexp.report.content import Report
 from dropexp.report.headline import describe_headline
 from dropexp.report.tables import UNITS, Table, build_table, list_main_columns
 
-MIN_LABEL_WIDTH, MAX_TEXT_WIDTH = 38, 100
+MAX_TEXT_WIDTH = 100
+LABEL_WIDTH, MIN_LABEL_WIDTH = 38, 12  # labels wrap at the first, or later to keep the difference
+MAIN_COLUMN_COUNT = 3  # the verdict, the metric and its difference
 
 
 def get_terminal_width() -> int:
@@ -40,8 +44,11 @@ def iterate_sections(table: Table) -> Iterator[str]:
     labels, *remaining = ([column.name, *column.cells] for column in table)
     width = get_terminal_width()
     while remaining:
-        ends = accumulate(max(map(cell_len, column)) + 2 for column in remaining)
-        count = max(1, bisect(list(ends), width - min(MIN_LABEL_WIDTH, max(map(cell_len, labels)))))
+        ends = list(accumulate(max(map(cell_len, column)) + 2 for column in remaining))
+        count = bisect(ends, width - min(LABEL_WIDTH, max(map(cell_len, labels))))
+        if len(remaining) == len(table) - 1:
+            count = max(count, min(MAIN_COLUMN_COUNT, bisect(ends, width - MIN_LABEL_WIDTH)))
+        count = max(1, count)
         yield render_text_table(list(zip(labels, *remaining[:count], strict=True)), width)
         del remaining[:count]
 
@@ -54,16 +61,18 @@ def wrap_paragraphs(sentences: Iterable[str]) -> str:
 
 
 def append_headline(section: str, summary: Summary) -> str:
-    return (
-        f"{section}\n{wrap_paragraphs([UNITS])}\n\n{wrap_paragraphs([describe_headline(summary)])}"
-    )
+    headline = wrap_paragraphs(describe_headline(summary).splitlines())
+    return f"{section}\n{wrap_paragraphs([UNITS])}\n\n{headline}"
 
 
 def render_brief_report(summary: Summary) -> str:
     """Return the table and the answer that `run` ends with."""
-    return append_headline(
-        next(iterate_sections(build_table(summary, list_main_columns(summary)))), summary
-    )
+    sections = [next(iterate_sections(build_table(summary, list_main_columns(summary))))]
+    loss = f"{summary.held_out}_loss"
+    unharmed = (c for c in summary.conditions if c.baseline and c.verdict is not Verdict.WORSE)
+    if loss != summary.column and any(get_effect(each, loss) < 0 for each in unharmed):
+        sections += iterate_sections(build_table(summary, [loss, f"d_{loss}"]))
+    return append_headline("\n\n".join(sections), summary)
 
 
 def render_terminal(report: Report) -> str:

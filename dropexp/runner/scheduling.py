@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,6 +13,7 @@ from dropexp.core.errors import InputError
 from dropexp.core.metrics import Unit, parse_column
 from dropexp.core.pruning import Pruner
 from dropexp.core.records import EpochMetrics, RunStatus
+from dropexp.core.text import format_path
 from dropexp.core.version import METRIC_VERSIONS
 from dropexp.runner.jobs import Job
 from dropexp.runner.messages import (
@@ -213,7 +215,8 @@ class Scheduler:
             reason = event.reason if event.reason.endswith("\n") else f"{event.reason}. "
             logger.error(
                 f"{job.label} failed: {reason}For the traceback: "
-                f"dropexp show --run {job.candidate.id[:8]}/{job.run.seed}"
+                f"dropexp show {shlex.quote(format_path(job.run.directory.parents[2]))} "
+                f"--run {job.candidate.id[:8]}/{job.run.seed}"
             )
         else:
             logger.error(f"{job.label} failed {attempt_count} times: {event.reason}.")

@@ -1,10 +1,12 @@
 """A study's directory, and the results directory that holds the studies."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +38,7 @@ FIGURE_KINDS = (
 @dataclass(frozen=True)
 class StudyStore:
     path: Path
+    version: int | None = None  # an earlier one, whose plan replaces the current one
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "path", self.path.absolute())  # independent of a later chdir
@@ -51,8 +54,30 @@ class StudyStore:
         """The parent of the results directory."""
         return self.path.resolve().parent.parent
 
+    def get_version_directory(self, number: int) -> Path:
+        return self.path / "versions" / str(number)
+
+    def count_versions(self) -> int:
+        """The plans of all versions but the current one are archived."""
+        return next(
+            n for n in count(1) if not (self.get_version_directory(n) / STUDY_FILE).exists()
+        )
+
+    def open_version(self, number: int) -> StudyStore:
+        if not 1 <= number <= (current := self.count_versions()):
+            raise InputError(
+                f"{self.path.name} has no version {number}; its last is {current}. "
+                "`dropexp history` lists them."
+            )
+        return StudyStore(self.path, None if number == current else number)
+
+    @property
+    def plan_directory(self) -> Path:
+        """It holds study.json, and the tables and figures of that plan."""
+        return self.get_version_directory(self.version) if self.version else self.path
+
     def get_figure_path(self, kind: str) -> Path:
-        return self.path / f"{kind}.png"
+        return self.plan_directory / f"{kind}.png"
 
     @property
     def code_directory(self) -> Path:
@@ -60,7 +85,7 @@ class StudyStore:
 
     @property
     def report_path(self) -> Path:
-        return self.path / "report.html"
+        return self.plan_directory / "report.html"
 
     def hold_lock(self) -> AbstractContextManager[None]:
         message = f"Waiting for another dropexp that runs {self.path}."
@@ -71,10 +96,11 @@ class StudyStore:
 
     def read_plan(self) -> Plan:
         try:
-            return read_plan(self.path / STUDY_FILE, self.read_origin())
+            return read_plan(self.plan_directory / STUDY_FILE, self.read_origin())
         except DamagedFileError:
             raise InputError(
-                f"{self.path / STUDY_FILE} is damaged. `dropexp run` on the study's config writes "
+                f"{self.plan_directory / STUDY_FILE} is damaged. "
+                "`dropexp run` on the study's config writes "
                 "it again and keeps the runs."
             ) from None
 
@@ -171,9 +197,9 @@ class StudyStore:
 
     def write_tables(self, tables: dict[str, str]) -> None:
         for name, text in tables.items():
-            write_atomically(self.path / f"{name}.csv", text)
+            write_atomically(self.plan_directory / f"{name}.csv", text)
         for name in {"trials", "factors"} - tables.keys():
-            (self.path / f"{name}.csv").unlink(missing_ok=True)
+            (self.plan_directory / f"{name}.csv").unlink(missing_ok=True)
 
 
 def iterate_superseded_runs(run: Run) -> Iterator[Run]:
@@ -200,10 +226,12 @@ def find_last_study(results: Path) -> StudyStore:
 
 
 def find_study(results: Path, name: str) -> StudyStore:
-    """Return the study with the name or the directory path `name`."""
+    """Return the study with the name or the directory path `name`, which may end in @VERSION."""
     for path in (results / name, Path(name).expanduser()):
         if StudyStore(path).exists():
             return StudyStore(path if path.name not in ("", "..") else path.resolve())
+    if match := re.fullmatch(r"(.+)@(\d{1,9})", name):
+        return find_study(results, match[1]).open_version(int(match[2]))
     names = [study.path.name for study in list_studies(results)]
     hint = suggest_name(name, names) if names else "Start with `dropexp run CONFIG`."
     raise InputError(f"There is no study {name} in {results}{os.sep}. {hint}")

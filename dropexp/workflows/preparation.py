@@ -151,6 +151,9 @@ def prepare_run(
         and (store := StudyStore(Path(config).expanduser().resolve())).exists()
     ):
         return prepare_stored_study(store, overrides, download, keep_runs, **code), store
+    if isinstance(config, str | os.PathLike) and not Path(config).expanduser().is_file():
+        shipped = Path("configs", f"{config}.yaml")
+        config = shipped if shipped.is_file() else config
     study, backends = parse_document(load_document(config, overrides).add_code(**code))
     store = StudyStore(results / study.name)
     store.check_writable()

@@ -10,11 +10,13 @@ from dropexp.core.console import logger
 from dropexp.core.errors import InputError
 from dropexp.core.metrics import describe_unknown_direction
 from dropexp.core.text import format_count, format_duration
+from dropexp.report.headline import describe_headline
 from dropexp.report.records import render_csv_tables
 from dropexp.runner.jobs import Job, RunOptions, find_jobs
 from dropexp.runner.pools import Pool
 from dropexp.runner.provenance import get_git_state
 from dropexp.runner.scheduling import Scheduler
+from dropexp.store.history import record_headline, start_version
 from dropexp.store.origin import create_origin
 from dropexp.store.runs import Run
 from dropexp.store.studies import StudyStore
@@ -25,11 +27,12 @@ from dropexp.workflows.preparation import (
 
 
 def execute_study(
-    prepared: PreparedStudy, store: StudyStore, options: RunOptions
+    prepared: PreparedStudy, store: StudyStore, options: RunOptions, message: str = ""
 ) -> tuple[Summary, list[Job]]:
     """Train the missing runs and write the tables. Return the summary and the failed jobs."""
     with store.hold_lock():
-        existed = store.exists()
+        existed, git = store.exists(), get_git_state(prepared.study.document.directory)
+        start_version(store, prepared.plan, message, git)
         write_plan(prepared, store)
         if prepared.plan.inputs.has_command:
             read_run = store.create_reader(prepared.plan)
@@ -42,6 +45,7 @@ def execute_study(
             store.write_origin(create_origin(prepared.study))
         summary, failed = train_required_runs(prepared, store, options, existed)
         store.write_tables(render_csv_tables(summary))
+        record_headline(store, describe_headline(summary))
     return summary, failed
 
 

@@ -51,6 +51,8 @@ class CurrentConfig:
     def __init__(self, store: StudyStore, plan: Plan, path: Path | None) -> None:
         origin = store.read_origin()
         self.store, self.plan, self.path = store, plan, path or origin.config
+        if store.version:  # the file describes a later version
+            self.path = None
         self.overrides = origin.overrides if origin.config else plan.overrides
 
     @cached_property

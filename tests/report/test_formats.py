@@ -12,6 +12,7 @@ import pytest
 from helpers import PASSING_EXPECTATIONS, read_csv, run_cli, write_study
 
 import dropexp
+from dropexp.report.latex import escape_text
 
 
 def test_reports_include_overrides_and_check_reports_config_fallback():
@@ -89,3 +90,17 @@ def test_latex_notebook_and_selected_columns_are_rendered():
         ["100.0", str(results.summary["val_auc"][1])],
     ]
     assert "val_auc?" in run_cli("report", "--columns", "val_au", status=2).stderr
+
+
+def test_page_opens_with_answer_and_explains_its_method_and_terms():
+    config = write_study(tune={"l2": {"min": 0.01, "max": 0.1, "log": True}}, trials=2)
+    page = dropexp.run(config).report("html")
+    positions = [page.index(text) for text in ('"headline"', "<picture>", "<table>", "<details")]
+    assert positions == sorted(positions)
+    assert "`" not in page
+    for text in "l2 over 0.01 to 0.1 (log scale)", "with Adam", "Holm", "NumPy", "<dt>accuracy":
+        assert text in page
+
+
+def test_latex_has_no_character_that_pdflatex_lacks():
+    assert escape_text("λ ≥ é 中") == r"$\lambda$ $\geq$ é (U+4E2D)"

@@ -62,8 +62,16 @@ def draw_figure(
         ) from None
 
 
+def render_answer_images(summary: Summary) -> list[bytes]:
+    """Return the figure that shows a headline, for a wide screen and for a narrow one."""
+    if not has_history(summary) or not any(c.differences for c in summary.conditions):
+        return []
+    canvases = (Canvas(summary, width=width, has_title=False) for width in (None, 3.3))
+    return [effects.draw_effects(canvas).to_bytes("png") for canvas in canvases]
+
+
 def render_page_images(summary: Summary, gap_png: bytes | None) -> dict[str, bytes]:
-    """Return the figures of report.html by caption."""
+    """Return the other figures of report.html by caption."""
     if not has_history(summary):
         return {}
     canvas, images = Canvas(summary, has_title=False), {}
@@ -76,9 +84,6 @@ def render_page_images(summary: Summary, gap_png: bytes | None) -> dict[str, byt
             )
     if any(c.differences for c in summary.conditions):
         drawings[f"The deciding metric. {response.KEY.capitalize()}"] = response.draw_response
-        drawings["Differences from the baseline, with 95% confidence intervals"] = (
-            effects.draw_effects
-        )
     if summary.terms:
         drawings["Interactions: parallel lines mean that two effects add up"] = (
             interaction.draw_interaction

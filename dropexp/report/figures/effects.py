@@ -3,24 +3,21 @@
 from matplotlib.axes import Axes
 
 from dropexp.analysis.conditions import Verdict
+from dropexp.analysis.verdicts import find_obstacle, get_effect
 from dropexp.report.figures import style
 from dropexp.report.figures.canvas import Canvas, Conditions, Plot, create_grid
 
-VERDICT_COLORS = frozendict(
-    {
-        Verdict.BETTER: style.BLUE,
-        Verdict.WORSE: style.RED,
-        Verdict.GAP_ONLY: style.GREEN,
-        Verdict.EQUIVALENT: style.BLACK,
-    }
-)
+EFFECT_COLORS = frozendict({1: style.BLUE, -1: style.RED, 0: style.GREY})
+VERDICT_COLORS = frozendict({Verdict.BETTER: style.BLUE, Verdict.WORSE: style.RED})
 
 
 def draw_effects(canvas: Canvas) -> Plot:
     summary = canvas.summary
     others = [] if canvas.width < 7 else [canvas.gap, f"{summary.held_out}_loss"]
     columns = list(dict.fromkeys([canvas.column, *(c for c in others if c in summary.columns)]))
-    key = "differences from the baseline with 95% confidence intervals"
+    key = (
+        "differences from the baseline with 95% confidence intervals; blue is better, red is worse"
+    )
     plot, sections = canvas.create_sections(canvas.compute_rows_height(), key)
     for section, conditions in sections:
         panels = create_grid(section, len(columns), len(columns), sharey=True)
@@ -46,7 +43,9 @@ def draw_differences(axes: Axes, conditions: Conditions, column: str) -> None:
     scale, extents = style.get_scale(column), [0.0]
     for index, condition in enumerate(conditions):
         if d := condition.differences.get(column):
-            color = VERDICT_COLORS.get(condition.verdict, style.GREY)
+            color = EFFECT_COLORS[
+                0 if find_obstacle(condition, column) else get_effect(condition, column)
+            ]
             ends = [scale * end for end in (d.low, d.high) if end is not None]
             axes.plot(scale * d.mean, index, "o", color=color, markersize=4)
             axes.plot(ends, [index] * len(ends), color=color, linewidth=1.6)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.transforms import offset_copy
 
 from dropexp.analysis.conditions import ConditionSummary
 from dropexp.core.text import format_settings
@@ -46,16 +47,12 @@ def choose_setting(canvas: Canvas) -> str | None:
 
 
 def get_mean_and_margins(condition: ConditionSummary, column: str) -> tuple[float, float, float]:
-    """The bar includes the baseline's mean exactly if the difference's interval includes zero."""
     mean = condition.get_mean(column)
     d = condition.differences.get(column)
     scale = style.get_scale(column)
     if mean is None or not (condition.baseline and d) or d.low is None or d.high is None:
         return scale * (np.nan if mean is None else mean), np.nan, np.nan
-    offset = mean - (
-        condition.baseline.get_mean(column) or 0
-    )  # d.mean, if both have the same seeds
-    return scale * mean, scale * max(offset - d.low, 0), scale * max(d.high - offset, 0)
+    return scale * mean, scale * d.margin, scale * d.margin
 
 
 def draw_response(canvas: Canvas) -> Plot:
@@ -96,10 +93,13 @@ def draw_series(
     numbers, series = canvas.get_numeric_values(key) or {}, defaultdict(list)
     for condition in sorted(conditions, key=numbers.__getitem__):
         series[get_series_name(canvas, condition, key)].append(condition)
-    for name, members in series.items():
+    for index, (name, members) in enumerate(series.items()):
         means, *margins = np.transpose([get_mean_and_margins(c, canvas.column) for c in members])
         x = [numbers[c] for c in members]
-        axes.errorbar(
-            x, means, margins, markersize=4, linewidth=1.2, capsize=2, **styles[name]._asdict()
-        )
+        # Each series is shifted by a few points, so that its bars hide no others.
+        shift = (index - (len(series) - 1) / 2) * min(5, 30 / len(series))
+        transform = offset_copy(axes.transData, axes.get_figure(root=True), shift, units="points")
+        options = {"markersize": 4, "linewidth": 1.2, "capsize": 2, **styles[name]._asdict()}
+        for artist in axes.errorbar(x, means, margins, **options).get_children():
+            artist.set_transform(transform)
     scale_setting_axis(axes, [numbers[c] for c in conditions])

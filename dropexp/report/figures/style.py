@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
-from itertools import cycle, product
+from itertools import cycle, islice, product
 from typing import Any, NamedTuple
 
 import matplotlib as mpl
@@ -27,10 +27,10 @@ class Style(NamedTuple):
 
 
 def create_distinct_styles(count: int) -> list[Style]:
-    """Beyond the palette, the colours repeat with other dashes and markers."""
+    """Beyond the palette, the colours but the first repeat, with other dashes and markers."""
     variants = zip(("-", "--", ":", "-."), "os^D", strict=True)
-    styles = cycle(Style(color, *variant) for variant, color in product(variants, PALETTE))
-    return [next(styles) for _ in range(count)]
+    styles = cycle(Style(color, *variant) for variant, color in product(variants, PALETTE[1:]))
+    return [Style(BLACK), *islice(styles, max(0, count - 1))][:count]
 
 
 def create_ordered_styles(values: Sequence[float]) -> list[Style]:

@@ -1,0 +1,69 @@
+"""Commands that find, list and compare stored studies."""
+
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from dropexp.cli.common import (
+    EXIT_FAILED,
+    EXIT_UNDECIDED,
+    RESULTS,
+    ResultsOption,
+    StudyArgument,
+    WhereOption,
+)
+lazy from dropexp import api
+lazy from dropexp.core.console import logger
+lazy from dropexp.report import inventory
+lazy from dropexp.report.history import render_history, render_study_list
+lazy from dropexp.store.studies import list_studies
+lazy from dropexp.study.document import parse_assignments
+lazy from dropexp.workflows.lookup import has_setting
+
+
+def print_studies(where: WhereOption = None, results: ResultsOption = RESULTS) -> None:
+    """List the studies, with their best conditions."""
+    studies, values = list_studies(results), parse_assignments(where or [], "--where")
+    if matching := [each for each in studies if not values or has_setting(each, values)]:
+        print(render_study_list(matching))
+    elif studies:
+        logger.info(f"No study in {results} has a condition with {' and '.join(where or ())}.")
+    else:
+        logger.info(f"There is no study in {results} yet. Start with `dropexp init`.")
+
+
+def history(study: StudyArgument = None, results: ResultsOption = RESULTS) -> None:
+    """List a study's versions, and what changed."""
+    print(render_history(api.locate_study(study, results)[0]))
+
+
+def compare(
+    a: Annotated[str, Argument(help="The reference: a study, or a version as in demo@1.")],
+    b: Annotated[str, Argument(help="The study that is judged.")],
+    check: Annotated[
+        bool, Option("--check", help="Exit 1 if a condition of B is worse, and 3 if unknown.")
+    ] = False,
+    results: ResultsOption = RESULTS,
+) -> None:
+    """Compare two studies or versions."""
+    comparison = api.compare(a, b, results=results)
+    print(comparison, flush=True)
+    if check and (comparison.has_regression or not comparison.is_decidable):
+        raise typer.Exit(EXIT_FAILED if comparison.has_regression else EXIT_UNDECIDED)
+
+
+def show(
+    study: StudyArgument = None,
+    run: Annotated[
+        str | None, Option(metavar="ID/SEED", help="Print a config that reproduces this run.")
+    ] = None,
+    results: ResultsOption = RESULTS,
+) -> None:
+    """Show a study's runs: finished, missing and left over."""
+    store, _ = api.locate_study(study, results)
+    if run:
+        print(inventory.render_run_config(store, run))
+    else:
+        print(inventory.render_study(store), flush=True)
+        logger.info("Add --run ID/SEED for a config that reproduces one run.")

@@ -1,0 +1,105 @@
+"""The comparison of two studies, or of two versions of one."""
+
+from functools import cached_property
+
+lazy import pandas as pd
+
+from dropexp.analysis.conditions import Verdict
+from dropexp.analysis.studies import choose_column, match_conditions
+from dropexp.analysis.summary import select_runs
+from dropexp.core.metrics import parse_column
+from dropexp.core.text import format_list
+from dropexp.report.numbers import format_interval, format_mean_and_sd
+from dropexp.report.records import build_frame
+from dropexp.report.tables import UNITS, TableColumn
+from dropexp.report.terminal import iterate_sections, wrap_paragraphs
+from dropexp.store.studies import StudyStore
+from dropexp.study.changes import list_changes
+
+
+class Comparison:
+    """How study B differs from study A.
+
+    Attributes:
+        changes: The settings, data and code that differ.
+        column: The metric that is compared.
+    """
+
+    def __init__(self, a: StudyStore, b: StudyStore) -> None:
+        old, new = (select_runs(p := each.read_plan(), each.create_reader(p)) for each in (a, b))
+        self.changes, self.column = list_changes(old.plan, new.plan), choose_column(old, new)
+        self._matches = match_conditions(old, new, self.column)
+        self._conditions = [each.condition for each in self._matches]
+        planned = [
+            p for c in self._conditions if c.baseline for p in (c.planned, c.baseline.planned)
+        ]
+        self._unmatched = {
+            name: [c.label for c in each.conditions if not any(c.planned is p for p in planned)]
+            for name, each in {"A": old, "B": new}.items()
+        }
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """One row for each matching condition. `difference` is B minus A."""
+        records = []
+        for condition, is_paired in self._matches:
+            assert condition.baseline
+            d = condition.differences.get(self.column)
+            records.append(
+                {
+                    "condition": condition.label,
+                    "a": condition.baseline.get_mean(self.column),
+                    "b": condition.get_mean(self.column),
+                    **{"difference": d and d.mean, "low": d and d.low, "high": d and d.high},
+                    "p_value": condition.p_values.get(self.column),
+                    "paired": is_paired,
+                    "verdict": str(condition.verdict),
+                }
+            )
+        return build_frame(records)
+
+    @property
+    def has_regression(self) -> bool:
+        """Whether a condition of B is significantly worse."""
+        return any(each.verdict is Verdict.WORSE for each in self._conditions)
+
+    @property
+    def is_decidable(self) -> bool:
+        """Whether some conditions match, and each has all of its runs and an interval."""
+        return bool(self._conditions) and all(
+            c.baseline
+            and not (c.missing_count or c.baseline.missing_count or c.verdict is Verdict.NO_VERDICT)
+            and getattr(c.differences.get(self.column), "low", None) is not None
+            for c in self._conditions
+        )
+
+    def __repr__(self) -> str:
+        conditions, column = self._conditions, self.column
+        cells = {
+            "condition": [c.label for c in conditions],
+            "verdict": [str(c.verdict) for c in conditions],
+            "B - A": [format_interval(c, column) for c in conditions],
+            "A": [format_mean_and_sd(c.baseline, column) for c in conditions if c.baseline],
+            "B": [format_mean_and_sd(c, column) for c in conditions],
+            "test": ["paired" if each.is_paired else "Welch" for each in self._matches],
+        }
+        table = [TableColumn(name, name, each) for name, each in cells.items()]
+        notes = [
+            f"This is {parse_column(column).title}. {UNITS}"
+            if conditions
+            else "No conditions match.",
+            *(
+                f"Only in {n}: {format_list(v, separator='; ')}."
+                for n, v in self._unmatched.items()
+                if v
+            ),
+        ]
+        if conditions and not self.is_decidable:
+            notes.append(
+                "Some conditions lack runs, a second seed, or a set that no search has used."
+            )
+        changes = [f"Changed: {each}" for each in self.changes] or [
+            "Settings, data and code are equal."
+        ]
+        sections = iterate_sections(table) if conditions else ()
+        return "\n\n".join([wrap_paragraphs(changes), *sections, wrap_paragraphs(notes)])
