@@ -134,8 +134,7 @@ class Results:
 
         Args:
             kind: gap, curves, loss, effects, response, calibration, confusion, residuals, tuning,
-                heatmap, interaction, filters or
-                activations.
+                heatmap, interaction, filters or activations.
             metric: The metric to show, such as "auc". Default: the deciding one.
             where: As for `select_conditions`.
             width: The width in inches.

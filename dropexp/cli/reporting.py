@@ -44,8 +44,7 @@ def plot(
         str,
         Option(
             help="gap, curves, loss, effects, response, calibration, confusion, residuals, "
-            "tuning, heatmap, interaction, "
-            "filters or activations."
+            "tuning, heatmap, interaction, filters or activations."
         ),
     ] = "gap",
     out: Annotated[

@@ -21,9 +21,7 @@ from dropexp.store.origin import create_origin
 from dropexp.store.runs import Run
 from dropexp.store.studies import StudyStore
 from dropexp.store.writers import restore_superseded_run
-from dropexp.workflows.preparation import (
-    PreparedStudy,
-)
+from dropexp.workflows.preparation import PreparedStudy
 
 
 def execute_study(

@@ -15,9 +15,7 @@ def draw_effects(canvas: Canvas) -> Plot:
     summary = canvas.summary
     others = [] if canvas.width < 7 else [canvas.gap, f"{summary.held_out}_loss"]
     columns = list(dict.fromkeys([canvas.column, *(c for c in others if c in summary.columns)]))
-    key = (
-        "differences from the baseline with 95% confidence intervals; blue is better, red is worse"
-    )
+    key = "differences from the baseline with 95% intervals; blue is better, orange is worse"
     plot, sections = canvas.create_sections(canvas.compute_rows_height(), key)
     for section, conditions in sections:
         panels = create_grid(section, len(columns), len(columns), sharey=True)
