@@ -1,6 +1,7 @@
 """The public functions. The command line is built on them."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -128,6 +129,8 @@ def merge(
     if isinstance(sources, str | os.PathLike) or not sources:
         raise InputError("sources takes a list of one or more studies.")
     stores = [locate_study(source, results)[0] for source in sources]
+    if re.search(r"@\d+$", str(into)):
+        raise InputError(f"into: {into} names a version, which cannot change. Give a study's name.")
     path = Path(into).expanduser()
     target = StudyStore(
         path if len(path.parts) > 1 or StudyStore(path).exists() else results / path

@@ -18,6 +18,8 @@ from dropexp.core.arrays import Array
 from dropexp.core.metrics import Unit, parse_column
 from dropexp.data.splitters import get_cutoff_index
 
+ROUNDING_ERROR = 1e-14  # relative
+
 RecordReader = Callable[[ConditionSummary, int], Array]  # of a seed's held-out examples
 
 
@@ -40,7 +42,12 @@ class Contrast:
     ) -> dict[str, Difference]:
         """Return its estimate in each of `columns` that all of its conditions have."""
         columns = [c for c in columns if all(c in each.values for each in self.weights)]
-        if any(each.planned.seeds != self.first.planned.seeds for each in self.weights):
+        seeds, most = self.list_seeds(), max(len(each.done) for each in self.weights)
+        has_other_seeds = any(
+            each.planned.seeds != self.first.planned.seeds for each in self.weights
+        )
+        # In a grid, one incomplete condition should not unpair all the others.
+        if has_other_seeds and (len(self.weights) == 2 or 2 * len(seeds) <= most):
             coefficients = list(self.weights.values())
             return {
                 c: estimate_welch_difference(
@@ -48,7 +55,7 @@ class Contrast:
                 )
                 for c in columns
             }
-        if not (seeds := self.list_seeds()):
+        if not seeds:
             return {}
         records = [[read_records(each, seed) for seed in seeds] for each in self.weights]
         variances = self.compute_variances(records, columns)
@@ -78,9 +85,9 @@ class Contrast:
     ) -> Difference:
         (split, metric, _), plan = parse_column(column), self.first.plan
         candidate, weights = self.first.candidate, self.weights.items()
-        differences = np.sum(
-            [w * each.get_seed_values(column, seeds) for each, w in weights], axis=0
-        )
+        terms = np.array([w * each.get_seed_values(column, seeds) for each, w in weights])
+        differences = terms.sum(axis=0)
+        differences[np.abs(differences) < ROUNDING_ERROR * np.abs(terms).sum(axis=0)] = 0
         size, periods = candidate.settings.get(f"{split}_size", 0), None
         unit_count: float = sampling.unit_count or size
         if candidate.data_digest in plan.timed_digests:

@@ -99,6 +99,12 @@ def estimate_terms(conditions: Sequence[ConditionSummary], column: str) -> list[
             repack_fields(records[[n for n in names if n in (records.dtype.names or ())]])
         )
 
-    estimates = [grid.create_contrast(t).estimate_columns([column], read_records) for t in terms]
+    def estimate_term(term: Levels) -> dict[str, Difference]:
+        """Where some conditions diverge more often, the other runs would give a biased effect."""
+        contrast = grid.create_contrast(term)
+        is_biased = len({each.diverged_count for each in contrast.weights}) > 1
+        return {} if is_biased else contrast.estimate_columns([column], read_records)
+
+    estimates = list(map(estimate_term, terms))
     p_values = apply_holm_correction([e[column].p_value if e else 1.0 for e in estimates])
     return [Term(t, e[column], p) for t, e, p in zip(terms, estimates, p_values, strict=True) if e]

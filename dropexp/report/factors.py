@@ -95,6 +95,8 @@ def describe_recipe(summary: Summary, removals: Sequence[ConditionSummary]) -> I
     """Rank the ingredients by what their removal costs."""
     column, names = summary.column, {get_method_name(n): n for n in summary.plan.ablated}
     title = parse_column(column).title
+    if {"residual", "block_keep_ratio"} <= set(names.values()):
+        names[get_method_name("residual")] = "residual with block_keep_ratio"
 
     def get_gain(condition: ConditionSummary) -> float:
         difference = condition.differences.get(column)
@@ -109,9 +111,12 @@ def describe_recipe(summary: Summary, removals: Sequence[ConditionSummary]) -> I
     for verdict, verb in (Verdict.WORSE, "worsens"), (Verdict.BETTER, "improves"):
         if decided := [format_removal(each) for each in ranked if each.verdict is verdict]:
             yield f"Removing an ingredient {verb} {title}: {'; '.join(decided)}."
-    if others := [
-        names[c.method] for c in ranked if c.verdict not in (Verdict.WORSE, Verdict.BETTER)
-    ]:
+    unstable = [c for c in ranked if c.baseline and c.diverged_count > c.baseline.diverged_count]
+    for each in unstable:
+        count = f"{each.diverged_count} of {len(each.runs)}"
+        yield f"Without {names[each.method]}, {count} runs diverge."
+    undecided = (c for c in ranked if c.verdict not in (Verdict.WORSE, Verdict.BETTER))
+    if others := [names[each.method] for each in undecided if each not in unstable]:
         yield f"Not shown to matter for {title}: {format_list(others, len(others))}."
     for each in (each for each in removals if each.method not in names):
         if difference := each.differences.get(column):

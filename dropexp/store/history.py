@@ -1,4 +1,4 @@
-"""A study's versions. Runs are never deleted, so an earlier plan suffices to open its results."""
+"""A study's versions. Only --force replaces a run, so an earlier plan opens its results."""
 
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -40,7 +40,9 @@ def write_version(store: StudyStore, number: int, version: Version) -> None:
     write_atomically(directory / VERSION_FILE, version.model_dump_json(indent=1) + "\n")
 
 
-def start_version(store: StudyStore, plan: Plan, message: str, git: dict[str, Any] | None) -> None:
+def start_version(
+    store: StudyStore, plan: Plan, message: str = "", git: dict[str, Any] | None = None
+) -> None:
     """Archive the stored plan if `plan` differs from it. The caller holds the lock."""
     number, changes, is_new = store.count_versions(), [], not store.exists()
     with suppress(InputError):  # a new or damaged study

@@ -7,6 +7,7 @@ from dataclasses import replace
 from dropexp.core.errors import InputError
 from dropexp.core.records import RunStatus
 from dropexp.core.text import format_list, format_value
+from dropexp.store.history import start_version
 from dropexp.store.runs import REPLACEMENT_SUFFIX, Run
 from dropexp.store.studies import StudyStore
 from dropexp.store.writers import promote_replacement
@@ -128,7 +129,7 @@ def merge_stores(sources: Sequence[StudyStore], target: StudyStore) -> tuple[Pla
             )
     merged, copied_count = merge_plans(plans, target.path.name), 0
     merged = replace(merged, inputs=merge_inputs(stores, plans))
-    target.write_plan(merged)
+    start_version(target, merged)
     if "seeds" in merged.overrides:
         target.update_overrides({"seeds": merged.overrides["seeds"]})
     for source in sources:

@@ -64,7 +64,8 @@ class StudyStore:
         )
 
     def open_version(self, number: int) -> StudyStore:
-        if not 1 <= number <= (current := self.count_versions()):
+        current = self.count_versions()
+        if not 1 <= number <= current:
             raise InputError(
                 f"{self.path.name} has no version {number}; its last is {current}. "
                 "`dropexp history` lists them."

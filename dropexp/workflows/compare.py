@@ -65,10 +65,11 @@ class Comparison:
 
     @property
     def is_decidable(self) -> bool:
-        """Whether some conditions match, and each has all of its runs and an interval."""
+        """Whether conditions match, each with all runs, no new divergence and an interval."""
         return bool(self._conditions) and all(
             c.baseline
             and not (c.missing_count or c.baseline.missing_count or c.verdict is Verdict.NO_VERDICT)
+            and c.diverged_count <= c.baseline.diverged_count
             and getattr(c.differences.get(self.column), "low", None) is not None
             for c in self._conditions
         )
@@ -81,9 +82,15 @@ class Comparison:
             "B - A": [format_interval(c, column) for c in conditions],
             "A": [format_mean_and_sd(c.baseline, column) for c in conditions if c.baseline],
             "B": [format_mean_and_sd(c, column) for c in conditions],
+            "diverged": [
+                f"{c.baseline.diverged_count} → {c.diverged_count}"
+                * bool(c.diverged_count or c.baseline.diverged_count)
+                for c in conditions
+                if c.baseline
+            ],
             "test": ["paired" if each.is_paired else "Welch" for each in self._matches],
         }
-        table = [TableColumn(name, name, each) for name, each in cells.items()]
+        table = [TableColumn(name, name, each) for name, each in cells.items() if any(each)]
         notes = [
             f"This is {parse_column(column).title}. {UNITS}"
             if conditions
@@ -96,7 +103,7 @@ class Comparison:
         ]
         if conditions and not self.is_decidable:
             notes.append(
-                "Some conditions lack runs, a second seed, or a set that no search has used."
+                "Some conditions diverge more in B, or lack runs, a second seed or a test set."
             )
         changes = [f"Changed: {each}" for each in self.changes] or [
             "Settings, data and code are equal."

@@ -79,6 +79,8 @@ def write_starter(data: Path, options: Mapping[str, Any], directory: Path) -> tu
     try:
         study_data = StudyData(study)
     except InputError as error:
+        if not re.search("_column|`", str(error)):  # it names no setting
+            raise
         hint = "--label COLUMN" if "label_column" in str(error) else "--set KEY=VALUE"
         raise InputError(f"{error} With init, give that setting as {hint}.") from None
     [loaded] = study_data.loaded.values()

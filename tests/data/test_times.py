@@ -30,7 +30,19 @@ def read_frame(frame, **changes):
 
 @pytest.mark.parametrize(
     "spelling",
-    ["%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%y", "%d %B %Y", "%b %d, %Y", "%d-%b-%y", "%FT%TZ"],
+    [
+        "%Y/%m/%d",
+        "%d.%m.%Y",
+        "%d/%m/%Y",
+        "%m/%d/%y",
+        "%d %B %Y",
+        "%b %d, %Y",
+        "%d-%b-%y",
+        "%FT%TZ",
+        "%Y%m%d",
+        "%d%b%Y",
+        "%a %b %d %T %Y",
+    ],
 )
 def test_every_spelling_of_a_date_gives_the_same_features(spelling):
     expected = read_frame(make_frame(DATES))
@@ -45,6 +57,8 @@ def test_every_spelling_of_a_date_gives_the_same_features(spelling):
     ("dates", "message"),
     [
         ([f"0{i % 9 + 1}/03/2021" for i in range(20)], "day or the month first"),
+        (DATES.strftime("%y-%m-%d"), "the year, the day or"),
+        ([f"12/25/{year}" for year in range(50, 90)], "century"),
         ([*DATES.strftime("%F")[:-1], "2021-02-30"], "2021-02-30"),
     ],
 )
@@ -59,7 +73,9 @@ def test_sorted_dates_are_the_default_time_column():
         assert read_frame(each).metadata["time_column"] == "date"
     assert read_frame(frame, ignore_columns=("date",)).times is not None
     assert read_frame(frame, time_column=None).times is None
-    assert read_frame(frame.sample(frac=1, random_state=0)).times is None
+    shuffled = read_frame(frame.sample(frac=1, random_state=0))
+    assert shuffled.times is None
+    assert "`time_column: date`" in shuffled.notes[-1]
 
 
 @given(

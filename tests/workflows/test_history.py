@@ -1,6 +1,7 @@
 """Versions of a study, comparisons of two, and the list of all."""
 
 import shutil
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -81,3 +82,26 @@ def test_store_without_history_is_version_1(name):
     shutil.copytree(REPOSITORY / "tests/stores" / name, f"results/{name}")
     assert run_cli("history", name).stdout.startswith(f"{name}@1  202")
     assert not dropexp.compare(f"{name}@1", name).summary["difference"].any()
+
+
+def import_grid(name, **changes):
+    rows = product((0, 1), (0, 1), range(5))
+    frame = pd.DataFrame(rows, columns=["a", "b", "seed"]).assign(epoch=1)
+    frame["val_acc"] = frame.eval("0.6 + 0.05 * seed + 0.02 * a")
+    return dropexp.import_runs(frame.assign(**changes), name, settings=["a", "b"])
+
+
+def test_second_import_is_a_version_and_rounding_is_no_regression():
+    import_grid("grid")
+    import_grid("grid", val_acc=lambda frame: frame["val_acc"] - 2e-16)
+    run_cli("compare", "grid@1", "grid@2", "--check")
+    assert "no version 0" in run_cli("show", "grid@0", status=2).stderr
+
+
+def test_new_divergence_passes_no_gate_and_gives_no_terms():
+    import_grid("stable")
+    results = import_grid(
+        "unstable", val_acc=lambda f: f["val_acc"].mask(f["a"] * f["b"] * f["seed"] > 1)
+    )
+    assert "0 → 3" in run_cli("compare", "stable", "unstable", "--check", status=3).stdout
+    assert results.factors.empty

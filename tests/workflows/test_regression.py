@@ -46,7 +46,7 @@ def test_table_gets_verdicts_reports_figures_and_checks():
     assert results.plot("gap").axes[0].get_ylabel() == "training RMSE"
     assert len(results.plot("residuals").axes[0].lines[0].get_xdata()) == 3 * 40
     assert results.plot("calibration").axes[0].lines[1].get_ydata()[8] == pytest.approx(90, abs=8)
-    assert "each example's prediction" in run_cli("plot", "--kind", "confusion", status=2).stderr
+    assert "--kind residuals" in run_cli("plot", "--kind", "confusion", status=2).stderr
     run_cli("check", config)
     run_cli("gradcheck", config, "--set", "mixup=0.4", "--set", "normalization=batch")
 

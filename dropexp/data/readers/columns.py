@@ -1,6 +1,7 @@
 """The role of each column of a table: label, group, split, feature, or left out."""
 
 from collections import defaultdict
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,8 +27,8 @@ from dropexp.data.readers.targets import (
     read_labels,
     require_values,
 )
-from dropexp.data.readers.times import find_time_column, read_times
-from dropexp.data.settings import COLUMN_LIST_SETTINGS, COLUMN_SETTINGS
+from dropexp.data.readers.times import find_time_column, is_sorted, read_times
+from dropexp.data.settings import COLUMN_LIST_SETTINGS, COLUMN_SETTINGS, INFERRED
 
 
 class Feature(NamedTuple):
@@ -98,10 +99,28 @@ def read_table(table: TableSource, settings: Settings) -> Dataset:
         y,
         read_split_indices(split) if split else np.zeros(len(y), int),
         metadata,
-        describe_table(metadata, y),
+        [
+            *describe_table(metadata, y),
+            *([] if time or split else suggest_split(columns, dates, settings)),
+        ],
         read_groups(group) if group else None,
         np.unique(read_times(time), return_inverse=True)[1] if time else None,
     )
+
+
+def suggest_split(
+    columns: Sequence[Column], dates: Container[Column], settings: Settings
+) -> Iterator[str]:
+    """Name the columns that may define a better split than a random one."""
+    for column in columns:
+        numbers = column.numbers
+        is_unix_time = numbers is not None and numbers[0] > 1e9 and is_sorted(numbers)
+        if (column in dates or is_unix_time) and settings.time_column == INFERRED:
+            yield f"To test on the future, set `time_column: {column.title}`."
+        elif numbers is None and all(
+            SPLIT_NAME.fullmatch(normalize_category(v)) for v in column.factors[1]
+        ):
+            yield f"To use the split in the table, set `split_column: {column.title}`."
 
 
 def describe_table(metadata: Metadata, y: Array) -> list[str]:

@@ -17,9 +17,11 @@ YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(?:\d{4}|\d\d)(?!\d)")
 DATE = re.compile(
     rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d{{4}}-\d\d|\d\d?[-/]\d\d?[-/]\d\d|\d\d?[-/.]\d\d?[-/.]\d{{4}}"
     rf"|\d\d\.\d\d\.\d\d|(?:[a-z]+,? )?(?:\d\d?[-. ]+{MONTH}|{MONTH} \d\d?)[-, ]+(?:\d\d){{1,2}}"
-    rf"|{MONTH}[- ]\d{{4}})(?:[ t,]+\d\d?:\d\d.*)?",
+    rf"|{MONTH}[- ]\d{{4}}|\d\d?{MONTH}\d{{4}}|(?:19|20)\d{{6}}"
+    rf"|[a-z]{{3}} {MONTH} +\d\d? [\d:]{{8}} \d{{4}})(?:[ t,]+\d\d?:\d\d.*)?",
     re.IGNORECASE,
 )
+LAST_SHORT_YEAR = 2037  # a later two-digit year may be of the previous century
 MIN_DATE_FRACTION, SAMPLE_SIZE = 0.8, 100
 YEAR_DAYS, DAYS_AFTER_MONDAY = 365.2425, 3  # 1970 began on a Thursday
 
@@ -56,14 +58,16 @@ def find_day_first(column: Column, default: bool | None) -> bool | None:
     if not (matches := [m for value in column.factors[1] if (m := YEAR_LAST.match(value))]):
         return default
     has_day_first, has_month_first = (any(int(m[i]) > 12 for m in matches) for i in (1, 3))
-    if has_day_first != has_month_first:
+    firsts, lasts = {m[1] for m in matches}, {m[0][-2:] for m in matches if len(m[0]) < 9}
+    may_be_year_first = has_day_first and len(lasts) > len(firsts) and max(lasts) <= "31"
+    if has_day_first != has_month_first and not may_be_year_first:
         return has_day_first
     is_dotted, is_symmetric = all(m[2] == "." for m in matches), all(m[1] == m[3] for m in matches)
     if not has_day_first and (is_dotted or default is not None or is_symmetric):
         return is_dotted or default
     raise InputError(
-        f'{column.source}: in column {column.title}, "{matches[0][0]}" may have the day or the '
-        "month first. Write the dates as YYYY-MM-DD."
+        f'{column.source}: in column {column.title}, "{matches[0][0]}" may have the year, '
+        "the day or the month first. Write the dates as YYYY-MM-DD."
     )
 
 
@@ -85,6 +89,12 @@ def convert_dates(values: list[str], is_day_first: bool) -> Array:
 
 
 def is_date_column(column: Column) -> bool:
+    if (numbers := column.numbers) is not None:  # only as YYYYMMDD, and without exception
+        is_in_range = 19000101 <= np.nanmin(numbers) <= np.nanmax(numbers) < 21000000
+        values = (
+            [v for v in column.factors[1] if v.casefold() not in MISSING] if is_in_range else []
+        )
+        return bool(values) and bool(np.isfinite(convert_dates(values, False)).all())
     if column.cells.dtype.kind != "T":
         return False
     cells = column.cells[column.cells != ""]
@@ -103,5 +113,11 @@ def read_dates(column: Column, is_day_first: bool | None = None) -> tuple[Array,
             raise InputError(
                 f'{column.locate_cell((codes == code).argmax())} holds "{values[code][:60]}" in a '
                 "column of dates. Write it as YYYY-MM-DD, or clear the cell if it is missing."
+            )
+    for code in np.flatnonzero(days > (LAST_SHORT_YEAR + 1 - 1970) * YEAR_DAYS):
+        if not re.search(r"\d{4}", values[code]):
+            raise InputError(
+                f'{column.locate_cell((codes == code).argmax())} holds "{values[code][:60]}", '
+                "whose century is ambiguous. Write the dates as YYYY-MM-DD."
             )
     return days[codes], is_day_first

@@ -24,6 +24,7 @@ from dropexp.data.readers.tables import TableSource
 from dropexp.report.records import render_csv_tables
 from dropexp.runner.provenance import get_timestamp
 from dropexp.runner.scheduling import create_writer
+from dropexp.store.history import start_version
 from dropexp.store.origin import Origin
 from dropexp.store.studies import StudyStore
 from dropexp.study.baselines import choose_automatic_baselines, find_user_off_values
@@ -190,7 +191,7 @@ def import_study(
         ]
         raise InputError(f"{error}:\n  {shlex.join(['dropexp', 'import', *arguments])}") from None
     with store.hold_lock():
-        store.write_plan(plan)
+        start_version(store, plan)
         store.write_origin(Origin(paths={get_portable_name(str(path)): path for path in paths}))
         for condition, by_seed in zip(plan.conditions, results.values(), strict=True):
             [candidate] = condition.candidates
