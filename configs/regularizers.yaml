@@ -15,7 +15,7 @@ methods:
   dropout: {tune: {keep_ratio: {min: 0.3, max: 0.95}}}
   input dropout: {tune: {input_keep_ratio: {min: 0.3, max: 0.95}}}
   dropconnect: {tune: {weight_keep_ratio: {min: 0.2, max: 0.9}}}
-  l2: {tune: {l2: {min: 3e-3, max: 0.3, log: true}}}
+  l2: {tune: {l2: {min: 1e-2, max: 2, log: true}}}
   weight decay: {tune: {weight_decay: {min: 0.3, max: 30, log: true}}}
   max-norm: {tune: {max_norm: {min: 0.1, max: 1.5, log: true}}}
   batch norm: {normalization: batch}
