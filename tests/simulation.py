@@ -272,7 +272,7 @@ def measure_factor_rates(seed_count, study_count, is_fixed=True):
             plan, lambda id_, seed, runs=runs: runs[int(id_)][seed]
         ).terms
         covered = [
-            t.effect.low <= v <= t.effect.high
+            t.difference.low <= v <= t.difference.high
             for t, v in zip([real, *null], [effect] + [0] * 5, strict=True)
         ]
         outcomes.append([any(term.is_significant for term in null), *covered])

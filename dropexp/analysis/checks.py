@@ -55,7 +55,7 @@ def find_matching_conditions(summary: Summary, line: Expectation) -> list[Condit
     conditions = find_conditions(summary, line.where, "expect: `where`")
     is_builtin = summary.plan.capabilities.has_builtin_metrics
     has_results = not is_builtin and any(c.done for c in conditions)
-    if has_results and not any(line.metric in c.values for c in summary.conditions):
+    if has_results and not any(line.metric in c.final_values for c in summary.conditions):
         raise InputError(
             f"expect: no run has {line.metric}. {suggest_name(line.metric, summary.columns)}"
         )
@@ -93,7 +93,7 @@ def evaluate_expectation(
         return CheckStatus.UNDECIDED, f"{format_count(missing_count, 'run')} not finished"
     if diverged_count := sum(each.diverged_count for each in needed):
         return CheckStatus.FAIL, f"{format_count(diverged_count, 'run')} diverged"
-    if any(line.metric not in each.values for each in needed):
+    if any(line.metric not in each.final_values for each in needed):
         return (
             CheckStatus.UNDECIDED,
             f"the runs have no {line.metric}; `run --force` trains them again",

@@ -56,7 +56,7 @@ class ConditionSummary:
 
     def clear_cache(self) -> None:
         """Forget what was derived from `runs`, after a stage has added some."""
-        for name in ("done", "values", "histories", "candidate", "label"):
+        for name in ("done", "final_values", "histories", "candidate", "label"):
             vars(self).pop(name, None)
 
     @cached_property
@@ -98,7 +98,7 @@ class ConditionSummary:
         return len(self.done) == 1 and Exclusion.DUPLICATE in self.exclusions.values()
 
     @cached_property
-    def values(self) -> dict[str, Array]:
+    def final_values(self) -> dict[str, Array]:
         """The final values by seed, of each column that every done run has."""
         finals = [run.final for run in self.done.values()]
         names = [name for name in (finals[0] if finals else ()) if all(name in f for f in finals)]
@@ -147,12 +147,16 @@ class ConditionSummary:
 
     def get_mean(self, column: str) -> float | None:
         """Return None unless every done run has `column`."""
-        return float(self.values[column].sum()) / len(self.done) if column in self.values else None
+        return (
+            float(self.final_values[column].sum()) / len(self.done)
+            if column in self.final_values
+            else None
+        )
 
     def get_sd(self, column: str) -> float | None:
         """Return the sample standard deviation over seeds, or None without two values."""
-        has_spread = column in self.values and len(self.done) > 1
-        return float(self.values[column].std(ddof=1)) if has_spread else None
+        has_spread = column in self.final_values and len(self.done) > 1
+        return float(self.final_values[column].std(ddof=1)) if has_spread else None
 
     @property
     def is_paired(self) -> bool:
@@ -170,7 +174,7 @@ class ConditionSummary:
         return column in self.differences and self.differences[column].low is not None
 
     def get_seed_values(self, column: str, seeds: list[int]) -> Array:
-        by_seed = dict(zip(self.done, self.values[column].tolist(), strict=True))
+        by_seed = dict(zip(self.done, self.final_values[column].tolist(), strict=True))
         return np.array([by_seed[seed] for seed in seeds])
 
     def compute_seed_differences(self, column: str) -> Array:

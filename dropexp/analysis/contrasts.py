@@ -46,12 +46,12 @@ class Contrast:
     def estimate_columns(self, columns: Sequence[str], read_records: RecordReader) -> Estimates:
         """Return its estimate in each of `columns` that all of its conditions have."""
         conditions, coefficients = list(self.weights), list(self.weights.values())
-        columns = [c for c in columns if all(c in each.values for each in conditions)]
+        columns = [c for c in columns if all(c in each.final_values for each in conditions)]
         seeds = find_paired_seeds(conditions, self.seed_count, columns, read_records)
         differences = {}
         if seeds is None:
             for column in columns:
-                samples = [each.values[column] for each in conditions]
+                samples = [each.final_values[column] for each in conditions]
                 differences[column] = estimate_welch_difference(samples, coefficients)
         elif seeds:
             records = [[read_records(each, seed) for seed in seeds] for each in conditions]

@@ -86,7 +86,7 @@ class Decision:
         return self.reason.verdict
 
     @property
-    def effect(self) -> Effect:
+    def deciding_effect(self) -> Effect:
         """The effect in the deciding column."""
         return self.get_effect(self.column)
 

@@ -26,7 +26,7 @@ class Term(NamedTuple):
     """A main effect or an interaction, relative to the baseline's levels."""
 
     levels: Levels  # one setting for a main effect, and two for an interaction
-    effect: Difference
+    difference: Difference
     p_value: float  # after the Holm correction
 
     @property
@@ -89,7 +89,9 @@ def estimate_terms(conditions: Sequence[ConditionSummary], column: str) -> list[
     """Return nothing unless `conditions` are a full grid that `column` can judge."""
     grid = Grid(conditions)
     terms = list(islice(grid.iterate_terms(), MAX_TERMS + 1))
-    if not 0 < len(terms) <= MAX_TERMS or not all(column in each.values for each in conditions):
+    if not 0 < len(terms) <= MAX_TERMS or not all(
+        column in each.final_values for each in conditions
+    ):
         return []
     if any(each.decision.get_effect(column).obstacle for each in conditions):
         return []

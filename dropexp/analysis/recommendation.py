@@ -28,12 +28,14 @@ def estimate_score(condition: ConditionSummary, column: str) -> float:
 def list_open_conditions(summary: Summary) -> list[ConditionSummary]:
     """Return the undecided conditions that may be better than their baselines."""
     undecided = (c for c in summary.conditions if c.decision.is_open)
-    return [c for c in undecided if Caveat.BELOW_FLOOR not in c.decision.effect.caveats]
+    return [c for c in undecided if Caveat.BELOW_FLOOR not in c.decision.deciding_effect.caveats]
 
 
 def recommend_condition(summary: Summary) -> ConditionSummary:
     """Return the best of the unbeaten baselines and the `better` conditions, or else open ones."""
-    finished = [c for c in summary.conditions if summary.column in c.values] or summary.conditions
+    finished = [
+        c for c in summary.conditions if summary.column in c.final_values
+    ] or summary.conditions
     better = [c for c in finished if c.verdict is Verdict.BETTER]
     beaten = {c.baseline for c in better}
     baselines = [c for c in finished if not c.baseline and c not in beaten]

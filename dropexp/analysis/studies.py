@@ -22,7 +22,7 @@ def choose_column(a: Summary, b: Summary) -> str:
     """Return the second study's deciding metric, on the test set only if both have one."""
     options = b.column, f"val_{b.metric.name}", a.column, f"val_{a.metric.name}"
     for column in options:
-        if all(any(column in c.values for c in each.conditions) for each in (a, b)):
+        if all(any(column in c.final_values for c in each.conditions) for each in (a, b)):
             return column
     if not all(any(c.done for c in each.conditions) for each in (a, b)):
         return b.column  # a condition that always diverges still has a verdict

@@ -42,7 +42,7 @@ class Summary:
     parent: Summary | None = None  # the summary that `where` selected these conditions from
 
     @property
-    def unfiltered(self) -> Summary:
+    def study_summary(self) -> Summary:
         """The summary of all conditions, whose comparisons the verdicts are corrected for."""
         return self.parent or self
 
@@ -55,7 +55,7 @@ class Summary:
         default = f"{'test' if has_test else 'val'}_{self.plan.metric}"
         if self.plan.capabilities.has_builtin_metrics:
             return default
-        finals = [c.values for c in self.conditions if c.done]
+        finals = [c.final_values for c in self.conditions if c.done]
         available = [name for name in self.columns if all(name in final for final in finals)]
         is_explicit = self.plan.is_metric_explicit
         column = find_deciding_column(self.plan.metric, is_explicit, available, ("test", "val"))

@@ -61,7 +61,7 @@ def has_collapsed(condition: ConditionSummary, column: str) -> bool:
     parsed = condition.plan.parse_column(column)
     skill = compute_skill(condition, parsed.split, parsed.metric) or 0
     scores, baseline_scores = (
-        parsed.sign * each.values[column] for each in (condition, condition.baseline)
+        parsed.sign * each.final_values[column] for each in (condition, condition.baseline)
     )
     is_behind = bool(scores.max() < baseline_scores.min())
     return (
@@ -85,7 +85,7 @@ def has_no_effect(condition: ConditionSummary) -> bool:
     assert baseline
     if not condition.get_paired_seeds() or condition.diverged_count != baseline.diverged_count:
         return False
-    shared = condition.values.keys() & baseline.values.keys()
+    shared = condition.final_values.keys() & baseline.final_values.keys()
     columns = [c for c in shared if c in condition.differences or parse_column(c).sign]
     return bool(columns) and not any(condition.compute_seed_differences(c).any() for c in columns)
 

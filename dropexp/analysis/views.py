@@ -29,7 +29,7 @@ def find_conditions(
 
 def filter_summary(summary: Summary, where: Mapping[str, Any]) -> Summary:
     """Verdicts keep the correction for all of the study's comparisons."""
-    return Summary(summary.plan, find_conditions(summary, where, "where"), summary.unfiltered)
+    return Summary(summary.plan, find_conditions(summary, where, "where"), summary.study_summary)
 
 
 def change_baseline(summary: Summary, where: Mapping[str, Any]) -> Summary:

@@ -31,7 +31,7 @@ def build_factor_records(summary: Summary) -> list[dict[str, Any]]:
     """Return the rows of factors.csv."""
     records = []
     for term in summary.terms:
-        d = term.effect
+        d = term.difference
         numbers = (v if v is None else summary.round_value(v) for v in (d.mean, d.low, d.high))
         p_value = None if d.low is None else float(f"{term.p_value:.4g}")
         values = format_term(term), *numbers, p_value, term.is_significant
@@ -42,8 +42,8 @@ def build_factor_records(summary: Summary) -> list[dict[str, Any]]:
 def build_factor_table(summary: Summary) -> Table:
     """Return nothing unless the study is a full grid."""
     terms, column = summary.terms, parse_column(summary.column)
-    effects = [format_difference(term.effect, summary.column) for term in terms]
-    p_values = ["" if term.effect.low is None else f"{term.p_value:.2g}" for term in terms]
+    effects = [format_difference(term.difference, summary.column) for term in terms]
+    p_values = ["" if term.difference.low is None else f"{term.p_value:.2g}" for term in terms]
     table = [
         TableColumn("term", "Term", list(map(format_term, terms))),
         TableColumn("effect", f"Effect on {column.title}{column.format_unit(True)}", effects),
@@ -68,13 +68,13 @@ def describe_interaction(summary: Summary, term: Term) -> str:
     together = compute_gain(term.levels)
     if not term.is_significant:
         relation = "add up, as far as this study can tell"
-    elif sign * term.effect.mean > 0:
+    elif sign * term.difference.mean > 0:
         relation = "do better together than the sum of their effects"
-    elif min(alone) > 0 and together >= max(alone) - term.effect.margin:
+    elif min(alone) > 0 and together >= max(alone) - term.difference.margin:
         relation = "substitute for each other: each helps less beside the other"
     else:
         relation = "conflict: together they are behind the better one alone"
-    change = format_change(term.effect, summary.column)
+    change = format_change(term.difference, summary.column)
     return f"{' and '.join(list_level_names(term))} {relation}; their interaction is {change}."
 
 
@@ -89,7 +89,7 @@ def describe_factors(summary: Summary) -> list[str]:
     ]
     main_effects = (
         f"Averaged over the other settings, {format_term(term)} "
-        f"{describe_significant_change(term.effect, summary.column)}."
+        f"{describe_significant_change(term.difference, summary.column)}."
         for term in effective[:MAX_SENTENCES]
     )
     pairs.sort(key=lambda term: term.p_value)
@@ -119,7 +119,7 @@ def describe_recipe(summary: Summary, removals: Sequence[ConditionSummary]) -> I
             clauses.append(f"{verb} {title}: {'; '.join(decided)}")
     if clauses:
         yield f"Removing an ingredient {'; and '.join(clauses)}."
-    unstable = [c for c in ranked if Caveat.MORE_DIVERGENCE in c.decision.effect.caveats]
+    unstable = [c for c in ranked if Caveat.MORE_DIVERGENCE in c.decision.deciding_effect.caveats]
     for each in unstable:
         count = f"{each.diverged_count} of {len(each.runs)}"
         yield f"Without {names[each.method]}, {count} runs diverge."

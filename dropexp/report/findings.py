@@ -73,7 +73,7 @@ def list_remarks(condition: ConditionSummary, summary: Summary) -> list[str]:
     caveats = decision.get_effect(summary.column).caveats
     remarks = [text for key, text in REMARKS.items() if key is decision.reason or key in caveats]
     if decision.reason is Reason.OBSTACLE:
-        remarks.append(f"No verdict, as {decision.effect.obstacle}")
+        remarks.append(f"No verdict, as {decision.deciding_effect.obstacle}")
     if Caveat.BELOW_FLOOR in caveats:
         remarks.append(f"No better than the {summary.plan.task.floor_name}")
     if condition.diverged_count:
@@ -118,7 +118,7 @@ def describe_clauses(condition: ConditionSummary, summary: Summary) -> Iterator[
         return
     change = format_change(difference, column)
     if decision.reason is Reason.OBSTACLE:
-        yield f"has no verdict, as {decision.effect.obstacle}"
+        yield f"has no verdict, as {decision.deciding_effect.obstacle}"
     elif decision.reason is Reason.IDENTICAL_RUNS:
         yield "had no effect: its runs are identical to the baseline's"
     elif decision.reason is Reason.ONE_SEED:

@@ -83,7 +83,7 @@ def get_option_noun(summary: Summary) -> str:
 def build_headline(summary: Summary) -> Headline:
     """Return the answer and its caveats, for conditions whose scores are comparable."""
     conditions, column = summary.conditions, summary.column
-    if not any(column in c.values for c in conditions):
+    if not any(column in c.final_values for c in conditions):
         has_runs = not summary.plan.is_metric_explicit and any(c.done for c in conditions)
         missing = "a held-out metric" if has_runs else column
         return Headline(f"There is no answer: no finished run has {missing}.")
@@ -122,7 +122,7 @@ def describe_answer(summary: Summary) -> str:
             f"{best.label} has the best {title}."
         )
     if unjudged := [c for c in summary.conditions if c.verdict is Verdict.NO_VERDICT]:
-        return f"There is no verdict, as {unjudged[0].decision.effect.obstacle}."
+        return f"There is no verdict, as {unjudged[0].decision.deciding_effect.obstacle}."
     kept = best.baseline or best  # a view may lack its baseline
     if counts.keys() <= WITHOUT_GAIN:
         return f"No {noun} improves {title}, so keep {kept.label}."

@@ -188,7 +188,7 @@ def describe_software(summary: Summary) -> Iterator[str]:
 
 def describe_method(view: Summary) -> str:
     """Return one paragraph on the whole study: data, training, search, seeds, test, software."""
-    summary = view.unfiltered
+    summary = view.study_summary
     seeds = format_range((len(each.done) for each in summary.conditions), "d")
     pairing = list(describe_pairing(summary)) or [
         "A seed fixes the split, the initial weights and the batch order, so differences are "

@@ -175,7 +175,7 @@ def describe_design(summary: Summary) -> Iterator[str]:
             else f"{held_out} minus training"
         )
         yield f"The {parse_column(summary.gap).title} is {order} {title}."
-    if any(summary.gap in c.values and not c.is_evaluated for c in summary.conditions):
+    if any(summary.gap in c.final_values and not c.is_evaluated for c in summary.conditions):
         yield "The gap gets no verdict, as a logged training metric may include dropout's noise."
     if plan.is_sequential:
         yield (
@@ -238,7 +238,7 @@ def format_range(values: Iterable[float], spec: str) -> str:
 
 def describe_floor(summary: Summary) -> Iterator[str]:
     split = summary.held_out
-    conditions = [c for c in summary.conditions if f"{split}_floor" in c.values]
+    conditions = [c for c in summary.conditions if f"{split}_floor" in c.final_values]
     if not conditions:
         return
     task, floors = summary.plan.task, [c.get_mean(f"{split}_floor") or 0 for c in conditions]
@@ -251,7 +251,7 @@ def describe_floor(summary: Summary) -> Iterator[str]:
 
 def describe_copies(summary: Summary) -> Iterator[str]:
     split = summary.held_out
-    conditions = [c for c in summary.conditions if f"{split}_floor" in c.values]
+    conditions = [c for c in summary.conditions if f"{split}_floor" in c.final_values]
     copy_counts = [round(c.get_mean(f"{split}_copies") or 0, 1) for c in conditions]
     if any(copy_counts):
         size = format_range((c.candidate.settings.get(f"{split}_size", 0) for c in conditions), ",")

@@ -78,7 +78,7 @@ def build_statistics(summary: Summary, condition: ConditionSummary) -> dict[str,
     )
     if needs_seeds and condition.has_interval(summary.column):
         difference = condition.differences[summary.column]
-        required_seeds = estimate_required_seeds(difference, summary.unfiltered.comparison_count)
+        required_seeds = estimate_required_seeds(difference, summary.study_summary.comparison_count)
     edges = ", ".join(f"{end} {key}" for key, end in condition.edges.items())
     statistics = {
         "won": condition.decision.get_effect(summary.column).win_count,

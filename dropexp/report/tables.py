@@ -75,7 +75,7 @@ def list_main_columns(summary: Summary) -> list[str]:
 def is_computed(summary: Summary, metric: Metric) -> bool:
     """Return False for a metric that is in the study only because the user logs it."""
     task, evaluated = summary.plan.task, [c for c in summary.conditions if c.is_evaluated]
-    has_floor = any(f"val_{metric.name}_floor" in c.values for c in evaluated)
+    has_floor = any(f"val_{metric.name}_floor" in c.final_values for c in evaluated)
     is_regression_metric = bool(evaluated) and not task.has_classes and metric in task.metrics
     return metric.name in BUILTIN_NAMES or has_floor or is_regression_metric
 
@@ -162,7 +162,7 @@ def format_cell(summary: Summary, condition: ConditionSummary, name: str) -> str
     if is_p_column(summary, name):
         has_test = condition.has_interval(name[2:-2])
         return f"{condition.p_values[name[2:-2]]:.2g}" if has_test else ""
-    if name.startswith("d_") and name not in condition.values:
+    if name.startswith("d_") and name not in condition.final_values:
         return format_interval(condition, name.removeprefix("d_"))
     return format_mean_and_sd(condition, name)
 

@@ -54,7 +54,7 @@ class CandidateResolver:
     def resolve_candidate(self, requested: RequestedCondition) -> ResolvedCandidate:
         """Fill in the defaults that depend on the data, or raise SettingConflictError."""
         settings, backend = requested.settings, self.get_backend(requested)
-        reader_key, info = self.data.get_key(settings), None
+        reader_key, info = self.data.get_reader_key(settings), None
         if settings.get("dataset"):
             info = self.data.get_info(reader_key)
             settings = self.sizes[reader_key].resolve_sizes(settings)
@@ -103,7 +103,7 @@ class CandidateResolver:
 
     def get_condition_key(self, condition: RequestedCondition) -> tuple[str, ...]:
         """Return a value that is equal for conditions of one method that need the same runs."""
-        reader_key = self.data.get_key(condition.settings)
+        reader_key = self.data.get_reader_key(condition.settings)
         if condition.settings.get("dataset") and reader_key not in self.data.readers:
             return ()
         identities = (candidate.identity for candidate in self.resolve_search(condition))

@@ -32,7 +32,9 @@ class StudyData:
         self.study = study
         self.reader_names = [n for n, s in study.schema.builtin.items() if s.role is Role.READER]
         requested = (c.settings for c in study.iterate_conditions())
-        self.readers = {self.get_key(each): each for each in requested if each.get("dataset")}
+        self.readers = {
+            self.get_reader_key(each): each for each in requested if each.get("dataset")
+        }
         paths = {settings.dataset for settings in self.readers.values()}
         if len(set(map(get_portable_name, paths))) < len(paths):
             raise InputError(
@@ -44,7 +46,7 @@ class StudyData:
         self.cutoff_offsets: dict[tuple[object, ...], list[float]] = {}
         self.load_datasets(key for key, each in self.readers.items() if is_available(each.dataset))
 
-    def get_key(self, settings: Settings) -> ReaderKey:
+    def get_reader_key(self, settings: Settings) -> ReaderKey:
         return tuple(settings.get(name) for name in self.reader_names)
 
     def load_datasets(self, keys: Iterable[ReaderKey]) -> None:

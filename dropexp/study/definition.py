@@ -88,13 +88,13 @@ class Study:
         return {k: v for k, v in self.tune.items() if k in names} | method.tune
 
     @cached_property
-    def spaces(self) -> dict[str, Space]:
+    def search_spaces(self) -> dict[str, Space]:
         """The search space of each method, or of "" in a study without methods."""
         return {name: self.get_space(name) for name in self.methods or [""]}
 
     @property
     def is_tuned(self) -> bool:
-        return any(self.spaces.values())
+        return any(self.search_spaces.values())
 
     def iterate_conditions(self) -> Iterator[RequestedCondition]:
         """Yield each combination of swept values, for each method."""
@@ -107,7 +107,7 @@ class Study:
 
     def count_runs(self) -> int:
         """Return an upper bound, without expanding anything."""
-        counts = [count_trials(space, self.trial_count) for space in self.spaces.values()]
+        counts = [count_trials(space, self.trial_count) for space in self.search_spaces.values()]
         seed_count = len(self.seeds.values)
         if self.tune_seeds:
             run_count = sum(seed_count + (n > 1) * n * len(self.tune_seeds) for n in counts)

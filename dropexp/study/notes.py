@@ -50,7 +50,7 @@ def describe_implicit_test_sets(resolution: Resolution) -> Iterator[str]:
 
 
 def describe_ineffective_values(study: Study, plan: Plan) -> Iterator[str]:
-    for space in (*study.grids, *study.spaces.values()):
+    for space in (*study.grids, *study.search_spaces.values()):
         for name, values in space.items():
             if len(set(values)) > 1 and name not in plan.varying:
                 yield f"The values of {name} make no difference here, so they run as one."

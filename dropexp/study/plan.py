@@ -212,9 +212,10 @@ class Plan:
     def all_seeds(self) -> set[int]:
         return {*self.seeds, *self.tune_seeds}
 
-    def includes_run(self, key: tuple[str, int]) -> bool:
+    def includes_run(self, run_key: tuple[str, int]) -> bool:
         """Return whether the run of this id and seed may become part of the study."""
-        return key[0] in self.candidates and key[1] in self.all_seeds
+        candidate_id, seed = run_key
+        return candidate_id in self.candidates and seed in self.all_seeds
 
     def is_prunable(self, candidate_id: str, seed: int) -> bool:
         """Return whether a search judges this run at its rungs."""

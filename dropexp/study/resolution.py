@@ -80,7 +80,7 @@ def create_size_resolvers(
     by_dataset = defaultdict(list)
     for condition in conditions:
         if condition.settings.get("dataset"):
-            by_dataset[data.get_key(condition.settings)].append(condition.settings)
+            by_dataset[data.get_reader_key(condition.settings)].append(condition.settings)
     needs_test = needs_test_set(study, backends, conditions)
     has_shared_search = study.is_tuned and bool(study.tune_seeds)
     return {
@@ -113,7 +113,7 @@ def keep_baselines_on_dataset(
 
     A command reads its own data, so it is compared as requested.
     """
-    keys = [data.get_key(each.settings) for each in conditions]
+    keys = [data.get_reader_key(each.settings) for each in conditions]
     indices = []
     for key, baseline in zip(keys, baselines, strict=True):
         have_datasets = key in data.readers and keys[baseline] in data.readers

@@ -77,13 +77,13 @@ def draw_trials(
 def draw_study_trials(study: Study) -> StudyTrials:
     """Return the trials of each seed's search, and under None those of a shared search."""
     is_nested = study.is_tuned and not study.tune_seeds
-    trials: StudyTrials = {method: {} for method in study.spaces}
+    trials: StudyTrials = {method: {} for method in study.search_spaces}
     schemas = {
         method: merge_schemas([study.schemas[study.get_backend_key(method)], study.schema])
-        for method in study.spaces
+        for method in study.search_spaces
     }
     for seed in (None, *study.seeds.values) if is_nested else (None,):
-        for method, space in study.spaces.items():
+        for method, space in study.search_spaces.items():
             trials[method][seed] = draw_trials(
                 space, study.tune, study.trial_count, schemas[method], seed
             )

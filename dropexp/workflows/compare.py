@@ -92,7 +92,7 @@ class Comparison:
         return bool(self._conditions) and all(
             c.baseline
             and not (c.missing_count or c.baseline.missing_count or c.verdict is Verdict.NO_VERDICT)
-            and Caveat.MORE_DIVERGENCE not in c.decision.effect.caveats
+            and Caveat.MORE_DIVERGENCE not in c.decision.deciding_effect.caveats
             and c.has_interval(self.column)
             for c in self._conditions
         )

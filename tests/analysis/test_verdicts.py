@@ -72,7 +72,7 @@ def test_interval_that_excludes_zero_without_significance_is_explained():
     assert row.differences["val_acc"].high < 0
     assert row.decision.get_effect("gap").is_significant
     assert row.verdict == "unclear"  # not "gap only"
-    assert row.decision.effect.caveats == {Caveat.FAILS_CORRECTION}
+    assert row.decision.deciding_effect.caveats == {Caveat.FAILS_CORRECTION}
     assert "after the correction" in describe_findings(summary)[0]
     assert (
         check_expectations(summary, [Expectation({"l2": 1.0}, "val_acc", "is", "lower")])[0].status
@@ -142,7 +142,7 @@ def test_model_at_chance_is_worse_only_if_clearly_behind(baseline_aucs, conditio
 
     runs = make_auc_runs(baseline_aucs), make_auc_runs(condition_aucs)
     row = summarize_conditions(*runs, metric="auc").conditions[1]
-    assert Caveat.AT_CHANCE in row.decision.effect.caveats
+    assert Caveat.AT_CHANCE in row.decision.deciding_effect.caveats
     assert row.verdict == "unclear"
 
 

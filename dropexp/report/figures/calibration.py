@@ -49,7 +49,7 @@ def draw_calibration(canvas: Canvas) -> Plot:
     for section, conditions in sections:
         axes, legend = section.subplots(), {}
         axes.plot([0, 100], [0, 100], color=style.GREY, linestyle=":", linewidth=1)
-        for condition in (c for c in conditions if f"{split}_floor" in c.values):
+        for condition in (c for c in conditions if f"{split}_floor" in c.final_values):
             mean = condition.get_mean(f"{split}_{metric.name}")
             records = None if mean is None else read_examples(condition, split, field)
             if mean is not None and records is not None:

@@ -88,7 +88,7 @@ class Canvas:
         available = [
             c
             for c in self.summary.columns
-            if any(c in condition.values for condition in self.conditions)
+            if any(c in condition.final_values for condition in self.conditions)
         ]
         splits = self.summary.held_out, "val", "train"
         if column := find_deciding_column(name, True, available, splits):

@@ -46,8 +46,8 @@ def draw_final_values(
         else list(range(len(conditions)))
     )
     for condition, position in zip(conditions, positions, strict=True):
-        if column in condition.values:
-            values = style.get_scale(column) * condition.values[column]
+        if column in condition.final_values:
+            values = style.get_scale(column) * condition.final_values[column]
             color = canvas.get_style(condition).color
             mean_marker = "|" if has_labels else "_"
             dots = {"alpha": 0.45, "markersize": canvas.font_size / 2, "markeredgewidth": 0}

@@ -14,7 +14,7 @@ MAX_PANELS = 15
 
 def draw_interaction(canvas: Canvas) -> Plot:
     grid, column = Grid(canvas.summary.conditions), canvas.column
-    if not grid.levels or not all(column in each.values for each in grid.conditions):
+    if not grid.levels or not all(column in each.final_values for each in grid.conditions):
         raise InputError(
             "This plot needs finished runs of a full grid over two or more settings, on one data "
             "set. Sweep such a grid, or select one with --where."
