@@ -1,5 +1,6 @@
 """The entry point of the `dropexp` command, and its signal handling."""
 
+import gc
 import os
 import signal
 import sys
@@ -36,6 +37,7 @@ def main() -> None:
     finally:
         if shutdown_timer.is_alive():
             exit_interrupted()
+        gc.freeze()  # otherwise the interpreter's exit collects every library's objects
 
 
 if __name__ == "__main__":

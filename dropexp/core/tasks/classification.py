@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from dropexp.core.arrays import Array, is_rounding_noise
 from dropexp.core.errors import InputError
@@ -67,14 +66,10 @@ class Classification(Task[ClassPredictions]):
 
     @cached_property
     def one_hot_rows(self) -> Array:
-        """The identity matrix, as a view that needs memory for two of its rows only."""
-        count = self.output_count
-        padded = np.zeros(2 * count - 1, np.float32)
-        padded[count - 1] = 1
-        return sliding_window_view(padded, count)[::-1]
+        return np.eye(self.output_count, dtype=np.float32)
 
     def encode_targets(self, targets: Array) -> Array:
-        return self.one_hot_rows[targets]
+        return self.one_hot_rows.take(targets, axis=0)
 
     def decode_outputs(self, outputs: Array, targets: Array) -> ClassPredictions:
         return ClassPredictions(outputs, targets, None, self.positive_class)

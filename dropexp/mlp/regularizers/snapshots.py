@@ -10,11 +10,7 @@ import math
 from collections.abc import Sequence
 
 from dropexp.core.arrays import Array
-from dropexp.core.settings import (
-    Count,
-    Role,
-    declare_setting,
-)
+from dropexp.core.settings import Count, Role, declare_setting
 from dropexp.core.settings import Settings as RunSettings
 from dropexp.data.dataset import DataInfo
 from dropexp.mlp.nn.network import Network
