@@ -35,7 +35,8 @@ from dropexp.core.records import Capabilities, EpochMetrics, RunResult, RunSpec
 from dropexp.core.settings import Hyperparameters, Schema
 from dropexp.data.dataset import DataInfo
 from dropexp.data.splits import DataSplits
-from dropexp.logs.commands import CommandLog, check_log_pattern
+from dropexp.logs.commands import CommandLog
+from dropexp.logs.patterns import compile_patterns
 
 POLL_SECONDS, SHOWN_LINE_COUNT = 0.1, 10
 SUPPLIED_NAMES = ("seed", "output_directory")
@@ -57,7 +58,7 @@ class CommandBackend(Backend):
         names = list_placeholders(self.arguments)
         self.capabilities = replace(self.capabilities, uses_seed="seed" in names)
         if log_pattern is not None:
-            check_log_pattern(log_pattern)
+            compile_patterns(log_pattern)  # raises InputError before any run starts
         names = [name for name in names if name not in SUPPLIED_NAMES]
         for each in names:
             check_setting_name(each, "the command")

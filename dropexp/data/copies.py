@@ -24,7 +24,7 @@ ARCHIVES = (".tar", ".tar.gz", ".tgz")
 
 
 @dataclass(frozen=True)
-class Copy:
+class LocalCopy:
     """Files on disk that have the names of a named data set's. Their content is not validated."""
 
     path: Path  # a directory, or an archive
@@ -34,22 +34,22 @@ class Copy:
         return [self.path / name for name in self.layout.files] if self.layout else [self.path]
 
 
-def find_copies(source: Source, root: Path) -> Iterator[Copy]:
+def find_copies(source: Source, root: Path) -> Iterator[LocalCopy]:
     """Yield the copies under `root`. Unpacked ones come first, as they are faster to read."""
     if root.is_file():
         layout = next((each for each in source.layouts if root.name in each.files), None)
-        yield Copy(root.parent, layout) if layout else Copy(root, None)
+        yield LocalCopy(root.parent, layout) if layout else LocalCopy(root, None)
         return
     matches = [path for pattern in source.search_patterns for path in sorted(root.glob(pattern))]
     for directory in (*matches, root):
         for layout in source.layouts:
-            copy = Copy(directory, layout)
+            copy = LocalCopy(directory, layout)
             if all(path.is_file() for path in copy.get_paths()):
                 yield copy
-    yield from (Copy(path, None) for path in matches if path.name.endswith(ARCHIVES))
+    yield from (LocalCopy(path, None) for path in matches if path.name.endswith(ARCHIVES))
 
 
-def read_first_valid_copy(source: Source, copies: Sequence[Copy]) -> Dataset:
+def read_first_valid_copy(source: Source, copies: Sequence[LocalCopy]) -> Dataset:
     """Return the data of the first valid copy."""
     errors = []
     for copy in copies:
@@ -60,7 +60,7 @@ def read_first_valid_copy(source: Source, copies: Sequence[Copy]) -> Dataset:
     raise InputError(f"{' '.join(errors)} Replace it, or move it away to download the data again.")
 
 
-def read_parts(source: Source, copy: Copy) -> Parts:
+def read_parts(source: Source, copy: LocalCopy) -> Parts:
     if copy.layout:
         return copy.layout.read([path.read_bytes() for path in copy.get_paths()])
     expected_names = {name for layout in source.layouts for name in layout.files}

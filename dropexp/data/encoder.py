@@ -16,6 +16,8 @@ from dropexp.data.scaling import fit_quantiles, fit_statistics, make_chunks
 # In a column with more than FEW_CATEGORIES, those under MIN_CATEGORY_COUNT rows are pooled.
 FEW_CATEGORIES, MIN_CATEGORY_COUNT = 20, 5
 CLIP_LIMIT = 3
+# The fields of an Encoder that a saved model holds as JSON
+LAYOUT_FIELDS = ("columns", "other_columns", "image_size", "max_value", "is_robust", "indicated")
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,16 +73,8 @@ class Encoder:
 
     def to_arrays(self) -> dict[str, Array]:
         """Return the entries of a saved model's file. The task adds its own."""
-        layout = {
-            "task": self.task.name,
-            "shape": self.shape,
-            "columns": self.columns,
-            "other_columns": self.other_columns,
-            "image_size": self.image_size,
-            "max_value": self.max_value,
-            "is_robust": self.is_robust,
-            "indicated": self.indicated,
-        }
+        layout = {"task": self.task.name, "shape": self.shape}
+        layout |= {name: getattr(self, name) for name in LAYOUT_FIELDS}
         return {
             "input_mean": self.mean,
             "input_scale": self.scale,
@@ -94,17 +88,12 @@ class Encoder:
         """Return the encoder of a saved model, with its task."""
         layout = json.loads(arrays["input_layout"].item())
         return cls(
-            tuple(layout["shape"]),
-            TASKS[layout["task"]].from_arrays(arrays),
-            layout["columns"],
-            layout["other_columns"],
-            layout["image_size"],
-            layout["max_value"],
-            arrays["input_fill"],
-            arrays["input_mean"],
-            arrays["input_scale"],
-            is_robust=layout["is_robust"],
-            indicated=layout["indicated"],
+            shape=tuple(layout["shape"]),
+            task=TASKS[layout["task"]].from_arrays(arrays),
+            fill=arrays["input_fill"],
+            mean=arrays["input_mean"],
+            scale=arrays["input_scale"],
+            **{name: layout[name] for name in LAYOUT_FIELDS},
         )
 
 

@@ -6,31 +6,26 @@ from dropexp.core.errors import InputError
 from dropexp.core.files import hold_lock
 from dropexp.core.text import redact_url
 from dropexp.data import cache
-from dropexp.data.copies import Copy, find_copies, read_first_valid_copy
+from dropexp.data.copies import LocalCopy, find_copies, read_first_valid_copy
 from dropexp.data.dataset import Dataset
 from dropexp.data.sources import Source
 lazy from dropexp.data.download import download_source
 
 
-def find_local_copies(source: Source) -> list[Copy]:
+def find_local_copies(source: Source) -> list[LocalCopy]:
     return list(find_copies(source, cache.get_data_directory()))
 
 
 def compute_local_fingerprint(source: Source) -> str:
     """Return a hash that changes when a copy in the data directory is replaced."""
-    copies = find_local_copies(source)
-    return (
-        cache.compute_file_fingerprint(path for copy in copies for path in copy.get_paths())
-        if copies
-        else ""
-    )
+    paths = [path for copy in find_local_copies(source) for path in copy.get_paths()]
+    return cache.compute_file_fingerprint(paths) if paths else ""
 
 
 def read_download(source: Source, url: str | None = None) -> Dataset:
-    download_source(source, cache.get_data_directory() / source.name, url)
-    return read_first_valid_copy(
-        source, list(find_copies(source, cache.get_data_directory() / source.name))
-    )
+    directory = cache.get_data_directory() / source.name
+    download_source(source, directory, url)
+    return read_first_valid_copy(source, list(find_copies(source, directory)))
 
 
 def load_named_dataset(source: Source) -> cache.CachedData:

@@ -9,6 +9,7 @@ from dropexp.core.errors import InputError
 
 SEED_NAMES = ("seed", "random_seed", "random_state", "seed_everything")
 FOLD_NAMES = ("fold", "cv_fold", "fold_index")
+REPLICATE_NAMES = (*SEED_NAMES, *FOLD_NAMES)
 COUNTERS = ("epoch", "step")
 
 # One logged row: metrics by their logged names, and `epoch` or `step` where the log has them.

@@ -25,7 +25,7 @@ def read_setting(column: Column, rows: Sequence[int]) -> list[Any]:
 
 def read_metric(column: Column) -> tuple[Array, Array]:
     """Return the values, with marked percentages as fractions, and which rows have one."""
-    numbers, is_text = column.parse_columns()
+    numbers, is_text = column.parsed_cells
     if is_text.any():
         column.require_numbers("")
     has_value = ~np.isnan(numbers)

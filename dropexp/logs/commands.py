@@ -10,7 +10,6 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from dropexp.core.errors import InputError, UnreadableMetricError
 from dropexp.core.metric_names import normalize_columns
@@ -30,16 +29,11 @@ from dropexp.logs.patterns import (
     find_candidates,
     format_line,
 )
-from dropexp.logs.printed_log import PrintedLog, Problem, get_metric_key, remove_columns
+from dropexp.logs.printed_log import MetricProblem, PrintedLog, get_metric_key, remove_columns
 from dropexp.logs.trees import read_run_logs
 
 CONTROL_CODE = re.compile(r"\x1b\[[\d;?]*[A-Za-z]|[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 RECENT_LINE_COUNT = 1000  # that are searched for candidates when the metric is missing
-
-
-def check_log_pattern(value: Any) -> None:
-    """Raise InputError unless `value` is a regular expression, or a list, that has a metric."""
-    compile_patterns(value)
 
 
 def combine_rows(logged: list[LoggedRow], printed: list[LoggedRow]) -> list[LoggedRow]:
@@ -76,7 +70,7 @@ class CommandLog:
         self.recent_lines.append(line)
         self.printed.add_line(line)
 
-    def read_metrics(self) -> tuple[list[EpochMetrics], dict[str, str], dict[str, Problem]]:
+    def read_metrics(self) -> tuple[list[EpochMetrics], dict[str, str], dict[str, MetricProblem]]:
         """Return the history, and by column the sources and the problems."""
         logs = read_run_logs(self.output_directory)
         sources = {name: file for file, rows in logs.items() for row in rows for name in row}
@@ -121,7 +115,9 @@ class CommandLog:
             notes=tuple(notes),
         )
 
-    def check_deciding_metric(self, final: dict[str, float], problems: dict[str, Problem]) -> None:
+    def check_deciding_metric(
+        self, final: dict[str, float], problems: dict[str, MetricProblem]
+    ) -> None:
         available = [*final, *problems]
         is_explicit = self.is_metric_explicit
         column = find_deciding_column(self.named_column, is_explicit, available, ("test", "val"))

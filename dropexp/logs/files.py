@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import groupby, islice
 from pathlib import Path
@@ -79,7 +79,7 @@ def read_file_run(path: Path) -> LoggedRun | None:
     elif seeds:
         run.settings["seed"] = restore_integer(seeds.pop())
         run.rows = [{k: v for k, v in row.items() if k != "seed"} for row in run.rows]
-    is_empty_log = path.suffix in RESULT_SUFFIXES and not run.rows and is_empty(path)
+    is_empty_log = path.suffix in RESULT_SUFFIXES and not run.rows and has_no_rows(path)
     # Without a counter, only the settings in its path show that a file belongs to a run.
     is_named_run = path_settings and (run.rows or run.exclusion or is_empty_log)
     return run if has_counter(run.rows) or is_named_run else None
@@ -152,12 +152,15 @@ def read_json_records(path: Path) -> Iterator[dict[str, Any]]:
                 yield flatten_mapping(record, separator="/")
 
 
-def parse_record(record: dict[str, Any], ignored_columns: Collection[str] = ()) -> LoggedRow:
+def parse_record(
+    record: dict[str, Any], ignored_column: re.Pattern[str] | None = None
+) -> LoggedRow:
     """Return the numbers of a record. Empty cells and text, such as Keras's NA, are absent."""
     row: LoggedRow = {}
     split = ""
     for name, value in record.items():
-        if value == "" or not name or name in ignored_columns or isinstance(value, bool):
+        is_ignored = not name or (ignored_column and ignored_column.fullmatch(name))
+        if is_ignored or value == "" or isinstance(value, bool):
             continue
         try:
             row[COUNTER_ALIASES.get(name, name)] = float(value)
@@ -194,7 +197,7 @@ def is_restarted(rows: list[LoggedRow]) -> bool:
     return len(rows) > 1 and (len(keys) == 1 or keys[0] in keys[1:])
 
 
-def is_empty(path: Path) -> bool:
+def has_no_rows(path: Path) -> bool:
     """Return whether the file has no line but a header, as after a crash in the first epoch."""
     with suppress(OSError), path.open("rb") as file:
         return len(list(islice(file, 2))) < 2

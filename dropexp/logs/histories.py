@@ -23,7 +23,7 @@ from dropexp.core.metrics import (
     parse_column,
 )
 from dropexp.core.records import EpochMetrics, RunResult
-from dropexp.logs.base import LoggedRow
+from dropexp.logs.base import COUNTERS, LoggedRow
 
 Histories = Mapping[str, Sequence[EpochMetrics]]  # by the name of each run
 
@@ -96,7 +96,7 @@ def merge_rows(rows: Sequence[LoggedRow]) -> list[EpochMetrics]:
                 values.popitem()
             values[epoch] = value
     merged = {epoch: {"epoch": epoch} for epoch in sorted(set(epochs)) if math.isfinite(epoch)}
-    for name in (name for name in series if name not in ("epoch", "step")):
+    for name in (name for name in series if name not in COUNTERS):
         for epoch, value in series[name].items():
             merged.get(epoch, {})[name] = value
     history = [row for row in merged.values() if len(row) > 1]

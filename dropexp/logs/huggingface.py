@@ -77,5 +77,5 @@ def has_last_evaluation(state: dict[str, Any]) -> bool:
 
 
 def parse_log_entry(record: dict[str, Any]) -> LoggedRow:
-    row = parse_record(record, list(filter(SPEED_COLUMN.fullmatch, record)))
+    row = parse_record(record, SPEED_COLUMN)
     return {"train_loss" if name == "loss" else name: value for name, value in row.items()}

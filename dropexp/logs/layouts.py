@@ -27,7 +27,7 @@ class TableLayout(NamedTuple):
     sign: int = 0  # of an improvement in its metrics, if they share one
     has_histories: bool = False  # whether a run can have several rows
 
-    def matches(self, names: Sequence[str]) -> bool:
+    def matches_columns(self, names: Sequence[str]) -> bool:
         return all(any(re.fullmatch(each, name) for name in names) for each in self.required)
 
     def find_role(self, name: str) -> tuple[ColumnRole | None, str]:
@@ -39,10 +39,10 @@ class TableLayout(NamedTuple):
 
 
 SETTING, METRIC, EPOCH, RUN_ID, STATE, START_TIME, IGNORED = ColumnRole
-RAY_COLUMNS = (
-    "done|should_checkpoint|checkpoint_dir_name|date|timestamp|pid|hostname|node_ip|logdir|"
-    "experiment_(?:id|tag)|time_(?:this_iter|total)_s|warmup_time|(?:timesteps|episodes)_total|"
-    "(?:time|timesteps|iterations)_since_restore"
+RAY_COLUMNS = (  # what Ray adds to every result, from ray/tune/result.py
+    "done|should_checkpoint|checkpoint_dir_name|date|_?timestamp|pid|hostname|node_ip|logdir|"
+    "experiment_(?:id|tag)|_?time_(?:this_iter|total)_s|warmup_time|(?:timesteps|episodes)_total|"
+    "(?:time|timesteps|iterations)_since_restore|_training_iteration"
 )
 WANDB_COLUMNS = (
     "ID|Notes|User|Tags|Runtime|Sweep|Hostname|Description|Updated|End Time|Commit|GitHub|"
@@ -124,4 +124,4 @@ GENERIC = TableLayout("table", [], {}, has_histories=True)
 
 
 def find_layout(names: Sequence[str]) -> TableLayout:
-    return next((each for each in LAYOUTS if each.matches(names)), GENERIC)
+    return next((each for each in LAYOUTS if each.matches_columns(names)), GENERIC)

@@ -28,7 +28,7 @@ MAX_CANDIDATES, MAX_LINE_LENGTH, MAX_CANDIDATE_LENGTH = 6, 200, 1000
 
 
 def compile_patterns(value: Any) -> list[re.Pattern[str]]:
-    """Return the expressions of a `log_pattern`, which is one string or a list of strings."""
+    """Return the expressions of a `log_pattern`, one string or a list, or raise InputError."""
     patterns = []
     for text in value if isinstance(value, list | tuple) and value else [value]:
         try:

@@ -23,7 +23,7 @@ def get_metric_key(name: str, default_split: str = "") -> tuple[str, str]:
     return split or default_split, get_canonical_name(metric)
 
 
-class Problem(NamedTuple):
+class MetricProblem(NamedTuple):
     """Why a metric has no single reading."""
 
     cause: str  # completes a sentence that starts with the metric's name
@@ -95,20 +95,22 @@ class PrintedLog:
             self.forms[key][form, occurrences[key]] = reading
         return readings
 
-    def find_problems(self) -> dict[str, Problem]:
+    def find_problems(self) -> dict[str, MetricProblem]:
         """Return the metrics that are ambiguous, unparsable, or declared and never matched."""
         problems = {}
         for pattern in self.patterns:
             for name in pattern.groupindex.keys() - {"epoch", *self.last_lines}:
-                problems[name] = Problem("has a log_pattern that matched no line", "Correct it")
+                problems[name] = MetricProblem(
+                    "has a log_pattern that matched no line", "Correct it"
+                )
         for name, reading in self.unparsable.items():
             cause = f"has a value that is not a plain number, in `{format_line(reading.line)}`"
             remedy = "Print it as in 1500.25, or exclude the line with log_pattern"
-            problems[name] = Problem(cause, remedy, (reading,))
+            problems[name] = MetricProblem(cause, remedy, (reading,))
         for forms in self.forms.values():
             if len(forms) > 1:
                 cause = f"is printed in {len(forms)} ways, which may mean different things"
-                problem = Problem(cause, "Choose one with log_pattern", tuple(forms.values()))
+                problem = MetricProblem(cause, "Choose one with log_pattern", tuple(forms.values()))
                 problems |= {reading.name: problem for reading in forms.values()}
         return problems
 

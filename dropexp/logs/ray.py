@@ -1,6 +1,7 @@
 """The trial directories of Ray Tune."""
 
 import json
+import re
 from contextlib import suppress
 from functools import cache
 from itertools import islice
@@ -8,16 +9,10 @@ from pathlib import Path
 
 from dropexp.logs.base import LocatedRun, LoggedRow, LoggedRun, LogReader
 from dropexp.logs.files import READ_ERRORS, exclude_on_error, parse_record, read_csv_records
+from dropexp.logs.layouts import RAY_COLUMNS
 from dropexp.logs.values import flatten_mapping
 
-# ray/tune/result.py
-AUTO_FILLED_COLUMNS = {
-    *("done", "should_checkpoint", "checkpoint_dir_name", "trial_id", "experiment_id"),
-    *("experiment_tag", "date", "timestamp", "pid", "hostname", "node_ip", "warmup_time"),
-    *("time_this_iter_s", "time_total_s", "time_since_restore", "iterations_since_restore"),
-    *("timesteps_total", "timesteps_since_restore", "episodes_total"),
-    *("_timestamp", "_time_this_iter_s", "_training_iteration"),
-}
+IGNORED_COLUMN = re.compile(f"{RAY_COLUMNS}|trial_id|config/.+")
 
 
 class RayReader(LogReader):
@@ -62,10 +57,8 @@ def is_trial_directory(directory: Path, names: set[str]) -> bool:
 
 
 def read_progress(directory: Path) -> list[LoggedRow]:
-    records = list(read_csv_records(directory / "progress.csv"))
-    config_columns = {n for record in records[:1] for n in record if n.startswith("config/")}
-    ignored_columns = AUTO_FILLED_COLUMNS | config_columns
-    rows = [parse_record(record, ignored_columns) for record in records]
+    records = read_csv_records(directory / "progress.csv")
+    rows = [parse_record(record, IGNORED_COLUMN) for record in records]
     for row in rows:
         if "training_iteration" in row:
             row["epoch"] = row.pop("training_iteration")

@@ -13,7 +13,7 @@ from dropexp.core.errors import InputError, suggest_name
 from dropexp.core.metric_names import normalize_identifier
 from dropexp.data.readers.cells import Column
 from dropexp.data.readers.tables import TYPED_SUFFIXES, TableSource, convert_frame, read_columns
-from dropexp.logs.base import FOLD_NAMES, SEED_NAMES, ImportOptions, LoggedRun
+from dropexp.logs.base import REPLICATE_NAMES, SEED_NAMES, ImportOptions, LoggedRun
 from dropexp.logs.exported import apply_export_marks
 from dropexp.logs.files import is_json_lines, read_json_records
 from dropexp.logs.paths import parse_path_parts
@@ -47,7 +47,7 @@ def apply_options(runs: list[LoggedRun], options: ImportOptions) -> None:
             settings[leaf_name if is_seed else new_names[name]] = value
         run.settings = settings
         if options.settings is not None:
-            kept = (*requested, *SEED_NAMES, *FOLD_NAMES)
+            kept = (*requested, *REPLICATE_NAMES)
             run.settings = {name: run.settings[name] for name in run.settings if name in kept}
 
 

@@ -17,7 +17,8 @@ from dropexp.core.metric_names import (
 from dropexp.data.readers.cells import Column
 from dropexp.data.readers.tables import ColumnIndex
 from dropexp.logs.base import (
-    FOLD_NAMES,
+    COUNTERS,
+    REPLICATE_NAMES,
     SEED_NAMES,
     AmbiguityError,
     ImportOptions,
@@ -75,17 +76,16 @@ class RunTable:
 
     def find_column(self, name: str) -> Column:
         """Return the column of this name, with or without its layout's prefix."""
-        matches = (
-            column for column, each in self.names.items() if each == normalize_identifier(name)
-        )
+        key = normalize_identifier(name)
+        matches = (column for column in self.names if self.names[column] == key)
         return next(matches, None) or ColumnIndex(list(self.names)).find_column(name, "--settings")
 
     def find_named_role(self, column: Column) -> ColumnRole | None:
         """Return the role that docs/logs.md gives to the column's exact name."""
-        name, has_numbers = self.names[column], not column.parse_columns()[1].all()
-        if name in (*SEED_NAMES, *FOLD_NAMES):
+        name, has_numbers = self.names[column], not column.parsed_cells[1].all()
+        if name in REPLICATE_NAMES:
             return ColumnRole.SETTING
-        if name in ("epoch", "step"):
+        if name in COUNTERS:
             return ColumnRole.EPOCH
         if name in INDEX_NAMES and column.numbers is not None:
             return ColumnRole.IGNORED
@@ -118,7 +118,7 @@ class RunTable:
             ids = [column for column in ids if len(column.factors[1]) < self.row_count]
         candidates = self.list_columns(None) if self.options.settings is None else []
         run_keys = find_run_keys([*settings, *ids], candidates, epochs, self.hash_times(counters))
-        has_seed = any(self.names[column] in (*SEED_NAMES, *FOLD_NAMES) for column in settings)
+        has_seed = any(self.names[column] in REPLICATE_NAMES for column in settings)
         if not (ids or has_seed or are_histories(run_keys, epochs)):
             raise AmbiguityError(
                 f"{self.source}: rows with equal settings may be the epochs of one run, or several "
@@ -154,7 +154,7 @@ class RunTable:
         """Give a role to each column that the layout, its name and the options leave open."""
         if self.options.settings is not None:
             for column in set(self.list_columns(ColumnRole.SETTING)).difference(self.declared):
-                if self.names[column] not in (*SEED_NAMES, *FOLD_NAMES):
+                if self.names[column] not in REPLICATE_NAMES:
                     self.roles[column] = ColumnRole.IGNORED
         else:
             ids = self.list_columns(ColumnRole.RUN_ID)
@@ -179,7 +179,7 @@ class RunTable:
         names = normalize_columns([self.names[column] for column in metrics])
         rows: list[LoggedRow] = [{} if math.isnan(e) else {"epoch": e} for e in epochs.tolist()]
         for column in metrics:
-            if self.layout is GENERIC or not column.parse_columns()[1].any():
+            if self.layout is GENERIC or not column.parsed_cells[1].any():
                 values, has_value = read_metric(column)
                 name = names[self.names[column]]
                 for index in np.flatnonzero(has_value).tolist():
@@ -213,11 +213,10 @@ class RunTable:
             if ids:
                 name += f" ({ids[0].text[indices[0]]})"
             values = {key: each[index] for key, each in settings.items()}
-            run = LoggedRun(
-                name, self.layout.name, values, [rows[i] for i in indices], ignored_columns=ignored
-            )
+            run = LoggedRun(name, self.layout.name, values, [rows[i] for i in indices])
             run.exclusion = "" if state in FINISHED_STATES else state
             run.signs = {key: self.layout.sign for key in run.rows[0] if self.layout.sign}
+            run.ignored_columns = ignored
             runs.append(run)
         if self.layout is GENERIC:
             self.check_duplicates(runs, run_keys[first_rows], time_keys[first_rows])

@@ -62,11 +62,10 @@ def find_runs(root: Path, tree: FileTree) -> list[LoggedRun]:
         # Among runs of one name the last prevails, so a reader with precedence goes last.
         other_runs = reader.read_unclaimed(unclaimed) + other_runs
 
-    runs = []
-    for path, run in directory_runs + other_runs:
+    located_runs = directory_runs + other_runs
+    for path, run in located_runs:
         complete_run(run, path, root)
-        runs.append(run)
-    return sorted(runs, key=lambda run: build_sort_key(run.name))
+    return sorted((run for _, run in located_runs), key=lambda run: build_sort_key(run.name))
 
 
 def read_run_logs(directory: Path) -> dict[str, list[LoggedRow]]:

@@ -12,6 +12,7 @@ def test_all_questions_are_raised_in_one_error():
     with pytest.raises(InputError, match=r"^data.csv: column a is ambiguous. Set `task`.$"):
         questions.raise_questions()
     for _ in range(2):
-        questions.add_question("column b may mark groups. Set `group_column`.")
+        with questions.collect_error():
+            raise InputError("column b may mark groups. Set `group_column`.")
     with pytest.raises(InputError, match=r"2 open questions:\n- column a .*\n- column b [^\n]*$"):
         questions.raise_questions()

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 import dropexp
 from dropexp.core.errors import InputError, UnreadableMetricError
-from dropexp.logs.commands import CommandLog, check_log_pattern
+from dropexp.logs.commands import CommandLog
+from dropexp.logs.patterns import compile_patterns
 
 
 def create_log(lines, pattern=None, metric=None):
@@ -205,7 +206,7 @@ def test_source_has_no_absolute_path():
 @pytest.mark.parametrize("value", [[], 3, ["(?P<acc>.)", "("], [r"(?P<epoch>\d)"]])
 def test_invalid_pattern_is_rejected(value):
     with pytest.raises(InputError, match="log_pattern"):
-        check_log_pattern(value)
+        compile_patterns(value)
 
 
 @given(st.lists(st.floats(0, 1e30) | st.integers(0, 999), min_size=1, max_size=5))

@@ -80,20 +80,28 @@ class Column:
         return self.name or f"unnamed #{self.index + 1}"
 
     @property
+    def is_typed(self) -> bool:
+        """Whether the cells are numbers from a typed source, and not text."""
+        return self.cells.dtype.kind != "T"
+
+    @property
     def is_empty(self) -> bool:
         """Whether every cell is blank. A marker such as NA counts as content."""
-        return bool(
-            (self.cells == "" if self.cells.dtype.kind == "T" else np.isnan(self.cells)).all()
-        )
+        is_blank = np.isnan(self.cells) if self.is_typed else self.cells == ""
+        return bool(is_blank.all())
 
     def locate_cell(self, index: int | np.integer) -> str:
         """Return "FILE: row N, column NAME", which starts an error message."""
         return f"{self.source}: row {self.row_numbers[index]}, column {self.title}"
 
+    def locate_code(self, code: int | np.integer) -> str:
+        """Return the location of the first cell that has `code` in `factors`."""
+        return self.locate_cell((self.factors[0] == code).argmax())
+
     @cached_property
     def text(self) -> Array:
         """The cells as text. A typed 3.0 becomes "3", as in a CSV file."""
-        if self.cells.dtype.kind == "T":
+        if not self.is_typed:
             return self.cells
         return np.array([format_cell(value) for value in self.cells.tolist()], "T")
 
@@ -103,17 +111,11 @@ class Column:
         codes, values = pd.factorize(self.text.astype(object))
         return codes, values.tolist()
 
-    def parse_columns(self) -> tuple[Array, Array]:
-        """Return two columns: each cell's number or NaN, and whether the cell is text instead.
-
-        The result is cached, so `decimal` must be set before the first call.
-        """
-        return self._numbers_and_text_mask
-
     @cached_property
-    def _numbers_and_text_mask(self) -> tuple[Array, Array]:
+    def parsed_cells(self) -> tuple[Array, Array]:
+        """Each cell's number or NaN, and whether it is text instead. Set `decimal` beforehand."""
         cells, no_text = self.cells, np.zeros(len(self.cells), bool)
-        if cells.dtype.kind != "T":
+        if self.is_typed:
             return cells.astype(float), no_text
         # The fast path. float() would accept 1_000, and misread the thousands mark in 1.234.
         rejected = "_" if self.decimal == "." else "_."
@@ -128,8 +130,9 @@ class Column:
     @property
     def percent_mask(self) -> Array:
         """For each cell, whether it has a percent sign."""
-        is_text = self.cells.dtype.kind == "T"
-        return np.strings.find(self.cells, "%") >= 0 if is_text else np.zeros(len(self.cells), bool)
+        if self.is_typed:
+            return np.zeros(len(self.cells), bool)
+        return np.strings.find(self.cells, "%") >= 0
 
     @cached_property
     def offset_mask(self) -> Array:
@@ -137,21 +140,20 @@ class Column:
         codes, values = self.factors
         return np.array([bool(TIME_WITH_OFFSET.search(value)) for value in values])[codes]
 
-    @property
+    @cached_property
     def numbers(self) -> Array | None:
         """None for a column with any text, or with no number."""
-        numbers, is_text = self.parse_columns()
+        numbers, is_text = self.parsed_cells
         return None if is_text.any() or np.isnan(numbers).all() else numbers
 
     def require_numbers(self, hint: str) -> Array:
         """Return the numbers. Text, or a number outside of float32, is an error."""
-        numbers, is_text = self.parse_columns()
+        numbers, is_text = self.parsed_cells
         if is_text.any():
             index = is_text.argmax()
             raise InputError(
                 f'{self.locate_cell(index)} holds "{self.text[index][:60]}" in a column of '
-                f"numbers. "
-                f"Write a number, or clear the cell if it is missing. {hint}".strip()
+                f"numbers. Write a number, or clear the cell if it is missing. {hint}".strip()
             )
         if (is_too_large := np.abs(numbers) > np.finfo(np.float32).max).any():
             index = is_too_large.argmax()
@@ -191,19 +193,18 @@ class Column:
         """Count the cells that only one decimal mark explains, and find an ambiguous one."""
         votes: Counter[str] = Counter()
         ambiguous_index = None
-        if self.cells.dtype.kind == "T":
-            has_mark = (np.strings.find(self.cells, ".") >= 0) | (
-                np.strings.find(self.cells, ",") >= 0
-            )
-            for index in np.flatnonzero(has_mark)[:MAX_SCANNED_CELLS]:
-                cell = self.cells[index]
-                marks = [mark for mark in ".," if parse_number(cell, mark) is not None]
-                if len(marks) < 2:
-                    votes.update(marks or [""])
-                elif ambiguous_index is None and cell not in MISSING:
-                    ambiguous_index = int(index)
-                if votes.total() >= SAMPLE_SIZE:
-                    break
+        if self.is_typed:
+            return votes, None
+        has_point, has_comma = (np.strings.find(self.cells, mark) >= 0 for mark in ".,")
+        for index in np.flatnonzero(has_point | has_comma)[:MAX_SCANNED_CELLS]:
+            cell = self.cells[index]
+            marks = [mark for mark in ".," if parse_number(cell, mark) is not None]
+            if len(marks) < 2:
+                votes.update(marks or [""])
+            elif ambiguous_index is None and cell not in MISSING:
+                ambiguous_index = int(index)
+            if votes.total() >= SAMPLE_SIZE:
+                break
         del votes[""]
         return votes, ambiguous_index
 

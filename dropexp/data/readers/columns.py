@@ -21,13 +21,14 @@ from dropexp.data.readers.features import (
     find_omission,
     read_feature,
 )
+from dropexp.data.readers.groups import check_no_groups
+from dropexp.data.readers.identifiers import check_not_id
 from dropexp.data.readers.image_directories import SPLIT_NAME
+from dropexp.data.readers.leaks import check_not_label_copy, check_not_linear
 from dropexp.data.readers.questions import OpenQuestions
-from dropexp.data.readers.role_checks import Label, check_no_groups, check_not_id, check_not_linear
 from dropexp.data.readers.tables import ColumnIndex, TableSource, read_columns
 from dropexp.data.readers.targets import (
     LABEL_NAMES,
-    check_not_label_copy,
     describe_labels,
     infer_label,
     read_labels,
@@ -66,7 +67,6 @@ def read_table(table: TableSource, settings: Settings) -> Dataset:
     if label:
         with questions.collect_error():
             y, label_metadata = read_labels(label, label in categorical, settings.task)
-    target = Label(label) if label else None
 
     dates = {}
     for column in columns:
@@ -89,7 +89,7 @@ def read_table(table: TableSource, settings: Settings) -> Dataset:
                 continue
             with questions.collect_error():
                 is_declared = column in listed or column in categorical
-                omission = None if is_declared else find_omission(column, target, column is time)
+                omission = None if is_declared else find_omission(column, label, column is time)
                 if omission:
                     roles[column] = f"{OMITTED}{omission}"
                     check_may_omit(column, omission, settings)
@@ -97,20 +97,16 @@ def read_table(table: TableSource, settings: Settings) -> Dataset:
                 feature, roles[column] = read_feature(column, column in categorical)
                 if label and len(y) and column not in listed:
                     check_not_label_copy(column, feature.values, label, y, get_task(label_metadata))
-                if target and not is_declared:
-                    check_not_id(column, target)
+                if label and not is_declared:
+                    check_not_id(column, label)
                 features.append(feature)
-    if target and not listed:
+    if label and not listed:
         with questions.collect_error():
-            check_not_linear([f.column for f in features if f.is_number], target)
+            check_not_linear([f.column for f in features if f.is_number], label)
     if features and settings.group_column is None:
         with questions.collect_error():
-            check_no_groups(
-                [c for c in undeclared if c is not time and c not in dates],
-                {f.column: (f.values, f.info["categories"] is not None) for f in features},
-                target,
-                may_have_time,
-            )
+            candidates = [c for c in undeclared if c is not time and c not in dates]
+            check_no_groups(candidates, features, label, may_have_time)
     questions.raise_questions()
     assert label
     if not features:
@@ -124,16 +120,16 @@ def read_table(table: TableSource, settings: Settings) -> Dataset:
     )
     if time:
         metadata["time_column"] = time.title
+    notes = describe_table(metadata, y)
+    if not (time or split):
+        notes += suggest_split(columns, dates, settings)
     return assemble_dataset(
         source,
         np.column_stack([feature.values for feature in features]).astype(float, copy=False),
         y,
         read_split_indices(split) if split else np.zeros(len(y), int),
         metadata,
-        [
-            *describe_table(metadata, y),
-            *([] if time or split else suggest_split(columns, dates, settings)),
-        ],
+        notes,
         read_groups(group) if group else None,
         np.unique(read_times(time), return_inverse=True)[1] if time else None,
     )
@@ -189,11 +185,13 @@ def read_groups(column: Column) -> Array:
 
 def read_split_indices(column: Column) -> Array:
     codes, values = column.factors
-    matches = [SPLIT_NAME.fullmatch(normalize_category(value)) for value in values]
-    for code, match in enumerate(matches):
+    split_indices = []
+    for code, value in enumerate(values):
+        match = SPLIT_NAME.fullmatch(normalize_category(value))
         if not match:
             raise InputError(
-                f'{column.locate_cell((codes == code).argmax())} holds "{values[code][:60]}". '
-                "split_column takes train, val or test in every row."
+                f'{column.locate_code(code)} holds "{value[:60]}". split_column takes train, val '
+                "or test in every row."
             )
-    return np.array([SPLITS.index(match[1]) for match in matches if match])[codes]
+        split_indices.append(SPLITS.index(match[1]))
+    return np.array(split_indices)[codes]

@@ -115,12 +115,11 @@ def convert_dates(values: list[str], is_day_first: bool) -> Array:
 def is_date_column(column: Column) -> bool:
     """Return whether most sampled cells are dates, or all numbers are valid as YYYYMMDD."""
     if (numbers := column.numbers) is not None:  # only as YYYYMMDD, and without exception
-        is_in_range = 19000101 <= np.nanmin(numbers) <= np.nanmax(numbers) < 21000000
-        values = (
-            [v for v in column.factors[1] if v.casefold() not in MISSING] if is_in_range else []
-        )
-        return bool(values) and bool(np.isfinite(convert_dates(values, False)).all())
-    if column.cells.dtype.kind != "T":
+        if not 19000101 <= np.nanmin(numbers) <= np.nanmax(numbers) < 21000000:
+            return False
+        values = [value for value in column.factors[1] if value.casefold() not in MISSING]
+        return bool(np.isfinite(convert_dates(values, False)).all())
+    if column.is_typed:
         return False
     cells = column.cells[column.cells != ""]
     sample = [c for c in cells[:: len(cells) // SAMPLE_SIZE + 1] if c.casefold() not in MISSING]
@@ -136,7 +135,7 @@ def read_dates(column: Column, is_day_first: bool | None = None) -> tuple[Array,
     days = convert_dates(values, bool(is_day_first))
     for code in np.flatnonzero(np.isnan(days)):
         if values[code].casefold() not in (*MISSING, "nat"):
-            location = column.locate_cell((codes == code).argmax())
+            location = column.locate_code(code)
             if zone := ZONE_NAME.search(values[code]):
                 raise InputError(
                     f'{location} has the time zone "{zone[2][:60]}", which is no fixed offset. '
@@ -149,7 +148,7 @@ def read_dates(column: Column, is_day_first: bool | None = None) -> tuple[Array,
     for code in np.flatnonzero(days > (LAST_SHORT_YEAR + 1 - 1970) * YEAR_DAYS):
         if not re.search(r"\d{4}", values[code]):
             raise InputError(
-                f'{column.locate_cell((codes == code).argmax())} holds "{values[code][:60]}", '
+                f'{column.locate_code(code)} holds "{values[code][:60]}", '
                 "whose century is ambiguous. Write the dates as YYYY-MM-DD."
             )
     return days[codes], is_day_first

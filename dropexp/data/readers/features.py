@@ -17,7 +17,6 @@ from dropexp.data.readers.identifiers import (
     is_row_counter,
     predicts_label,
 )
-from dropexp.data.readers.role_checks import Label
 
 
 class Feature(NamedTuple):
@@ -47,7 +46,7 @@ def create_date_features(column: Column, days: Array, is_day_first: bool | None)
 
 def is_text_column(column: Column) -> bool:
     """Return whether the column holds categories, as opposed to numbers with a few typos."""
-    numbers, is_text = column.parse_columns()
+    numbers, is_text = column.parsed_cells
     text_count, number_count = is_text.sum(), np.isfinite(numbers).sum()
     # Ticket codes mix numbers with many different texts; measurements have only a few.
     has_codes = text_count > number_count / 10 and len(set(column.text[is_text].tolist())) > 10
@@ -55,7 +54,7 @@ def is_text_column(column: Column) -> bool:
     return bool((has_codes or text_count >= max(1, number_count)) and not is_measurement)
 
 
-def find_omission(column: Column, label: Label | None, is_time: bool) -> str | None:
+def find_omission(column: Column, label: Column | None, is_time: bool) -> str | None:
     """Return as what the column is left out without a question, if it is."""
     if column.is_empty:
         return "empty"
@@ -65,7 +64,7 @@ def find_omission(column: Column, label: Label | None, is_time: bool) -> str | N
         is_distinct = len(column.factors[1]) > max(FEW_CATEGORIES, len(column.cells) / 2)
         return "names, codes or free text" if is_distinct else None
     if label and is_counter_with_gaps(column):
-        return None if predicts_label(column.parse_columns()[0], label.strata) else "ids"
+        return None if predicts_label(column, label) else "ids"
     return None
 
 

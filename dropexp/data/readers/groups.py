@@ -5,14 +5,20 @@ as an age changes the label gradually, so both kinds of pairs differ alike. An i
 """
 
 from collections.abc import Sequence
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from dropexp.core.arrays import Array
+from dropexp.core.errors import InputError
+from dropexp.core.text import format_list
+from dropexp.data.duplicates import find_first_duplicates
 from dropexp.data.readers.cells import Column
+from dropexp.data.readers.features import Feature
 from dropexp.data.readers.identifiers import get_whole_numbers, is_consecutive
+from dropexp.data.readers.targets import get_label_values
 
 MIN_GROUP_COUNT, MANY_GROUPS = 5, 10
 MIN_COUNTED_BLOCKS = 100  # fewer may be a sorted age
@@ -55,15 +61,18 @@ def create_variable(column: Column, values: Array, is_categorical: bool) -> Vari
     return Variable(column, ranks, is_categorical or len(np.unique(ranks)) <= 2)
 
 
+def is_contiguous(numbers: Array) -> bool:
+    """Return whether equal `numbers` are always in adjacent rows."""
+    return bool(np.count_nonzero(np.diff(numbers)) < len(np.unique(numbers)))
+
+
 def encode_group_keys(column: Column, rng: np.random.Generator) -> Array | None:
     """Return numbers whose order defines adjacent values, or None for a column with fractions."""
     if column.numbers is not None:
         numbers = get_whole_numbers(column)
         if numbers is None:
             return None
-        distinct = np.unique(numbers)
-        is_contiguous = np.count_nonzero(np.diff(numbers)) < len(distinct)
-        if not (is_contiguous and is_consecutive(distinct)):  # which would count blocks of rows
+        if not (is_contiguous(numbers) and is_consecutive(np.unique(numbers))):  # a block counter
             return column.numbers
     codes, values = column.factors
     return np.where(column.text == "", np.nan, rng.permutation(len(values))[codes])
@@ -75,15 +84,12 @@ def is_block_number(column: Column) -> bool:
     As a feature, such a number reveals the block, however much the label varies within it.
     """
     numbers = get_whole_numbers(column)
-    if numbers is None:
+    if numbers is None or not is_contiguous(numbers):
         return False
-    distinct, sizes = np.unique(numbers, return_counts=True)
-    is_contiguous = np.count_nonzero(np.diff(numbers)) < len(distinct)
+    distinct, sizes = np.unique_counts(numbers)
     is_balanced = len(distinct) >= MANY_GROUPS and sizes.min() == sizes.max()
     is_counter = distinct[0] in (0, 1) and (np.diff(distinct) == 1).all()
-    return bool(
-        is_contiguous and (is_balanced or (is_counter and len(distinct) >= MIN_COUNTED_BLOCKS))
-    )
+    return bool(is_balanced or (is_counter and len(distinct) >= MIN_COUNTED_BLOCKS))
 
 
 def draw_row_pairs(keys: Array, rows: Array, rng: np.random.Generator) -> RowPairs | None:
@@ -116,33 +122,60 @@ def is_constant_in_groups(variable: Variable, pairs: RowPairs, max_ratio: float)
     return within < max_ratio * between and not is_gradual
 
 
-def find_group_columns(
-    candidates: Sequence[Column],
+def may_mark_groups(
+    column: Column,
     label: Variable | None,
     features: Sequence[Variable],
     rows: Array,
     is_split_by_time: bool,
-) -> list[Column]:
-    """Return the candidates within whose values the label or most features hardly vary,
-    and those that number blocks of rows.
+) -> bool:
+    """Return whether `column` numbers blocks, or the label or most features hardly vary within it.
 
-    Only `rows` are compared. The column with the most distinct values comes first.
+    Only `rows` are compared.
     """
-    matches = []
-    for column in candidates:
-        rng = np.random.default_rng(0)
-        keys = encode_group_keys(column, rng)
-        pairs = None if keys is None else draw_row_pairs(keys, rows, rng)
-        if not pairs:
-            continue
-        # A few categories often explain much, and the future of a known group is a valid test.
-        needs_constant_label = is_split_by_time or pairs.group_count < MANY_GROUPS
-        label_ratio = MAX_CONSTANT_LABEL_RATIO if needs_constant_label else MAX_LABEL_RATIO
-        others = [] if needs_constant_label else [f for f in features if f.column is not column]
-        constant_count = sum(is_constant_in_groups(f, pairs, MAX_FEATURE_RATIO) for f in others)
-        has_constant_features = constant_count >= max(MIN_CONSTANT_FEATURES, len(others) // 2 + 1)
-        has_constant_label = label and is_constant_in_groups(label, pairs, label_ratio)
-        numbers_blocks = not is_split_by_time and is_block_number(column)
-        if has_constant_features or has_constant_label or numbers_blocks:
-            matches.append(column)
-    return sorted(matches, key=lambda column: -len(column.factors[1]))
+    rng = np.random.default_rng(0)
+    keys = encode_group_keys(column, rng)
+    pairs = None if keys is None else draw_row_pairs(keys, rows, rng)
+    if not pairs:
+        return False
+    if not is_split_by_time and is_block_number(column):
+        return True
+    # A few categories often explain much, and the future of a known group is a valid test.
+    if is_split_by_time or pairs.group_count < MANY_GROUPS:
+        return bool(label and is_constant_in_groups(label, pairs, MAX_CONSTANT_LABEL_RATIO))
+    if label and is_constant_in_groups(label, pairs, MAX_LABEL_RATIO):
+        return True
+    others = [feature for feature in features if feature.column is not column]
+    constant_count = sum(is_constant_in_groups(each, pairs, MAX_FEATURE_RATIO) for each in others)
+    return constant_count >= max(MIN_CONSTANT_FEATURES, len(others) // 2 + 1)
+
+
+def check_no_groups(
+    candidates: Sequence[Column],
+    features: Sequence[Feature],
+    label: Column | None,
+    is_split_by_time: bool,
+) -> None:
+    """Raise InputError if a candidate may mark groups. It suggests the one with most values."""
+    features = list({each.column: each for each in features}.values())  # a date counts once
+    x = np.column_stack([feature.values for feature in features])
+    rows = np.unique(find_first_duplicates(x))  # copies stay together in any split
+    variables = [
+        create_variable(column, values, info["categories"] is not None)
+        for column, values, info in features[:: ceil(len(features) / MAX_COMPARED_FEATURES)]
+    ]
+    target = None
+    if label:
+        target = create_variable(label, get_label_values(label), label.numbers is None)
+    columns = [
+        c for c in candidates if may_mark_groups(c, target, variables, rows, is_split_by_time)
+    ]
+    if columns:
+        first, *others = sorted(columns, key=lambda column: -len(column.factors[1]))
+        alternatives = f" (or {format_list([each.title for each in others])})" if others else ""
+        raise InputError(
+            f"{first.source}: column {first.title}{alternatives} may mark groups: rows with one "
+            "value are similar, or form a numbered block. To evaluate on new groups, set "
+            f"`group_column: {first.title}`. Otherwise set `group_column: off`, and list the "
+            "column under ignore_columns if it is no feature."
+        )

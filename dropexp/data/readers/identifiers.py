@@ -6,13 +6,17 @@ import numpy as np
 import pandas as pd
 
 from dropexp.core.arrays import Array
+from dropexp.core.errors import InputError
 from dropexp.data.readers.cells import Column
+from dropexp.data.readers.labels import FEW_CLASSES
+from dropexp.data.readers.targets import get_label_values
 
 UNNAMED = re.compile(r"(Unnamed: \d+.*)?")  # how pandas and R write a row index, and read it back
 MIN_MONOTONIC_ROWS = 12  # fewer distinct integers are often sorted by chance
 MIN_EXPECTED_REPEATS = 12  # a measurement then has none with a probability of 6e-6
 MAX_BIN_COUNT, MIN_BIN_SIZE = 10, 15
 MIN_Z_SCORE = 4
+QUANTILE_COUNT = 4  # of a numeric target
 
 
 def get_whole_numbers(column: Column) -> Array | None:
@@ -61,8 +65,11 @@ def has_row_order(column: Column) -> bool:
     return bool((steps > 0).all() or (steps < 0).all())
 
 
-def predicts_label(values: Array, strata: Array) -> bool:
-    """Return whether the label's `strata` depend on the quantile of `values`, by a χ² test."""
+def predicts_label(column: Column, label: Column) -> bool:
+    """Return whether the label's class or quantile depends on the column's, by a χ² test."""
+    values, strata = column.parsed_cells[0], get_label_values(label)
+    if label.numbers is not None and len(np.unique(strata)) > FEW_CLASSES:
+        strata = np.asarray(pd.qcut(strata, QUANTILE_COUNT, labels=False, duplicates="drop"))
     is_present = np.isfinite(values)
     bin_count = min(max(2, int(is_present.sum()) // MIN_BIN_SIZE), MAX_BIN_COUNT)
     bins = pd.qcut(values[is_present], bin_count, labels=False, duplicates="drop")
@@ -71,3 +78,13 @@ def predicts_label(values: Array, strata: Array) -> bool:
     degrees = (observed.shape[0] - 1) * (observed.shape[1] - 1)
     statistic = ((observed - expected) ** 2 / expected).sum()
     return bool(statistic > degrees + MIN_Z_SCORE * np.sqrt(2 * degrees))
+
+
+def check_not_id(column: Column, label: Column) -> None:
+    """Raise InputError if the column looks like an id, and would change the result."""
+    if (has_row_order(column) or is_counter_with_gaps(column)) and predicts_label(column, label):
+        raise InputError(
+            f"{column.source}: column {column.title} has distinct whole numbers like an id, and "
+            f"predicts {label.title}. If it is an id, list it under ignore_columns. If it is a "
+            "measurement, list the features under feature_columns."
+        )

@@ -17,7 +17,7 @@ SPLIT_NAME = re.compile(r"(?<![a-z])(train|val|test)(ing|id|idation)?(set|data|i
 
 
 @dataclass(frozen=True)
-class Listing:
+class ImageListing:
     """The image files of a directory. The first three lists have one item for each file."""
 
     paths: list[Path]
@@ -59,7 +59,7 @@ def list_class_directories(directory: Path) -> list[Path]:
     return list_class_directories(children[0]) if is_nested else children
 
 
-def list_images(root: Path) -> Listing:
+def list_images(root: Path) -> ImageListing:
     """List CLASS/FILE or SPLIT/CLASS/FILE under `root`, without opening any image."""
     top = list_class_directories(root)
     by_split = {split: [each for each in top if get_split_name(each) == split] for split in SPLITS}
@@ -90,7 +90,7 @@ def list_images(root: Path) -> Listing:
             "cats/1.jpg or train/cats/1.jpg."
         )
     paths, labels, split_indices = zip(*images, strict=True)
-    return Listing(list(paths), list(labels), list(split_indices), skipped)
+    return ImageListing(list(paths), list(labels), list(split_indices), skipped)
 
 
 def check_unambiguous(root: Path, top: list[Path]) -> None:

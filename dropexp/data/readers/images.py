@@ -13,7 +13,7 @@ from dropexp.core.system_resources import require_memory
 from dropexp.core.text import format_count, format_list
 from dropexp.data.dataset import Dataset, Metadata
 from dropexp.data.readers.assembly import assemble_dataset
-from dropexp.data.readers.image_directories import Listing
+from dropexp.data.readers.image_directories import ImageListing
 
 Size = Sequence[int] | None  # height and width
 
@@ -89,7 +89,9 @@ def read_pixels(paths: Sequence[Path], size: Size) -> Array:
     return x
 
 
-def read_images(root: Path, listing: Listing, image_size: int | tuple[int, int] | None) -> Dataset:
+def read_images(
+    root: Path, listing: ImageListing, image_size: int | tuple[int, int] | None
+) -> Dataset:
     """Build the data set, with one channel if every image is grey."""
     size = [image_size] * 2 if isinstance(image_size, int) else image_size and list(image_size)
     x = read_pixels(listing.paths, size)

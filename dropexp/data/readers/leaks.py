@@ -1,11 +1,18 @@
-"""Recognizing a target that is an exact linear function of several features, such as their sum."""
+"""Features that leak the label: a copy of it, or the terms from which it was computed."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from dropexp.core.arrays import Array
+from dropexp.core.errors import InputError
+from dropexp.core.tasks import Task
+from dropexp.core.text import format_list
+from dropexp.data.readers.cells import Column
+from dropexp.data.readers.targets import get_label_values
 
+MIN_LABEL_COPY_ROWS = 20  # in fewer rows, a column can equal the label by chance
 MAX_FITTED_COLUMNS, MAX_FITTED_ROWS = 1000, 3000  # these bound the cost of least squares
 MIN_SPARE_ROWS = 20  # beyond two for each coefficient, so that no fit is exact by chance
 MAX_UNEXPLAINED_VARIANCE = 0.005
@@ -56,3 +63,33 @@ def find_linear_terms(columns: Sequence[Array], targets: Array) -> list[int]:
         return []
     is_term = np.abs(weights) > 0.01 * np.abs(weights).max()
     return sorted(np.array(selected)[is_term].tolist())
+
+
+def check_not_label_copy(
+    column: Column, values: Array, label: Column, y: Array, task: type[Task[Any]]
+) -> None:
+    """Raise InputError if the feature `values` of `column` only re-encode the targets `y`."""
+    # This test comes before `column.text`, which is slow for a typed column.
+    if task.has_classes and len(np.unique(values[:500])) > task.count_outputs(y) + 1:
+        return
+    is_present = column.text != "" if task.has_classes else np.isfinite(values)
+    if is_present.sum() >= MIN_LABEL_COPY_ROWS and task.is_target_copy(values, y, is_present):
+        raise InputError(
+            f"{column.source}: column {column.title} is the label column {label.title} under other "
+            "names or in other units. List it under ignore_columns, or correct label_column. To "
+            "keep it, list the features under feature_columns."
+        )
+
+
+def check_not_linear(columns: Sequence[Column], label: Column) -> None:
+    """Raise InputError if the label is an exact linear function of the numeric `columns`."""
+    if label.numbers is None:
+        return
+    terms = find_linear_terms([each.parsed_cells[0] for each in columns], get_label_values(label))
+    if terms:
+        raise InputError(
+            f"{label.source}: the label column {label.title} is an exact linear function of "
+            f"{format_list([columns[index].title for index in terms])}. List those that are "
+            "unknown at prediction time under ignore_columns, or correct label_column. To keep "
+            "them, list the features under feature_columns."
+        )

@@ -19,14 +19,14 @@ Parts = list[tuple[Array, Array]]
 CIFAR_PIXELS = 3 * 32 * 32
 
 
-def to_channels_last(planes: Array) -> Array:
+def reshape_planes(planes: Array) -> Array:
     return planes.reshape(len(planes), 3, 32, 32).transpose(0, 2, 3, 1)
 
 
 def read_cifar_binary(files: Sequence[bytes], label_bytes: int) -> Parts:
     """A record is its label bytes, the fine label last, then the red, green and blue planes."""
     parts = [np.frombuffer(f, np.uint8).reshape(-1, label_bytes + CIFAR_PIXELS) for f in files]
-    return [(to_channels_last(part[:, label_bytes:]), part[:, label_bytes - 1]) for part in parts]
+    return [(reshape_planes(part[:, label_bytes:]), part[:, label_bytes - 1]) for part in parts]
 
 
 class ArrayUnpickler(pickle.Unpickler):
@@ -45,7 +45,7 @@ def read_cifar_python(files: Sequence[bytes], labels_key: str) -> Parts:
     for file in files:
         batch = ArrayUnpickler(io.BytesIO(file), encoding="latin1").load()  # written by Python 2
         batch = {k.decode() if isinstance(k, bytes) else k: v for k, v in batch.items()}
-        parts.append((to_channels_last(batch["data"]), np.array(batch[labels_key])))
+        parts.append((reshape_planes(batch["data"]), np.array(batch[labels_key])))
     return parts
 
 

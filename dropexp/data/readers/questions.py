@@ -15,27 +15,22 @@ class OpenQuestions:
         self.source = source
         self.messages: list[str] = []
 
-    def add_question(self, message: str) -> None:
-        """Record `message` once. It need not start with the source, which is added if raised."""
-        message = message.removeprefix(f"{self.source}: ")
-        if message not in self.messages:
-            self.messages.append(message)
-
     @contextmanager
     def collect_error(self) -> Iterator[None]:
         """Record an InputError of the block as a question, and continue after the block."""
         try:
             yield
         except InputError as error:
-            self.add_question(str(error))
+            self.messages.append(str(error).removeprefix(f"{self.source}: "))
 
     def raise_questions(self) -> None:
         """Raise one InputError with every recorded question, if there is any."""
-        count = len(self.messages)
+        messages = list(dict.fromkeys(self.messages))
+        count = len(messages)
         if count == 1:
-            raise InputError(f"{self.source}: {self.messages[0]}")
+            raise InputError(f"{self.source}: {messages[0]}")
         if count:
-            lines = [f"- {message}" for message in self.messages[:MAX_LISTED_QUESTIONS]]
+            lines = [f"- {message}" for message in messages[:MAX_LISTED_QUESTIONS]]
             if count > len(lines):
                 lines.append(f"- and {count - len(lines):,} more.")
             raise InputError("\n".join([f"{self.source} has {count:,} open questions:", *lines]))

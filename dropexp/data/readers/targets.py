@@ -1,14 +1,12 @@
-"""A table's label column, and the features that are copies of it."""
+"""A table's label column: finding it, and reading its classes or values."""
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from dropexp.core.arrays import Array
 from dropexp.core.errors import InputError
-from dropexp.core.tasks import Task
 from dropexp.core.text import format_list
 from dropexp.data.dataset import Metadata
 from dropexp.data.readers.cells import MISSING, Column, normalize_name
@@ -20,7 +18,6 @@ LABEL_PATTERNS = frozendict(
     float=re.compile(r"-?(0|[1-9]\d*)(\.\d+)?"),
     bool=re.compile("true|false", re.IGNORECASE),
 )
-MIN_LABEL_COPY_ROWS = 20  # in fewer rows, a column can equal the label by chance
 
 
 def infer_label(columns: Sequence[Column], source: str) -> Column:
@@ -39,7 +36,7 @@ def infer_label(columns: Sequence[Column], source: str) -> Column:
 
 def require_values(column: Column, noun: str, is_verbatim: bool = False) -> None:
     """Reject a cell that is empty or that marks a missing value."""
-    codes, values = column.factors
+    _, values = column.factors
     # "None" is a common class, and so is "-" beside "+".
     class_names = {"none", "-"} if "+" in values else {"none"}
     markers = {""} if is_verbatim else MISSING - class_names
@@ -47,7 +44,7 @@ def require_values(column: Column, noun: str, is_verbatim: bool = False) -> None
         if value.casefold() in markers:
             hint = f' If "{value}" is a {noun}, list the column under categorical_columns.'
             raise InputError(
-                f"{column.locate_cell((codes == code).argmax())} has no {noun}. Fill it in, or "
+                f"{column.locate_code(code)} has no {noun}. Fill it in, or "
                 f"remove the row.{hint if value else ''}"
             )
 
@@ -56,7 +53,7 @@ def read_labels(column: Column, is_verbatim: bool, task: str | None) -> tuple[Ar
     """Return the targets, and the metadata of their task. A `task` of None is inferred."""
     require_values(column, "label", is_verbatim)
     source, numbers = f"{column.source}: column {column.title}", column.numbers
-    cell_numbers, is_text = column.parse_columns()
+    cell_numbers, is_text = column.parsed_cells
     is_mistyped = 0 < is_text.mean() < 0.1 and len(np.unique(cell_numbers[~is_text])) > FEW_CLASSES
     may_be_values = not is_verbatim and (numbers is not None or is_mistyped)
     if task == "regression" or (not task and may_be_values):
@@ -102,17 +99,6 @@ def describe_labels(title: str, metadata: Metadata, y: Array) -> str:
     return f"the labels are {title}, with {len(counts)} classes: {format_list(classes)}"
 
 
-def check_not_label_copy(
-    column: Column, values: Array, label: Column, y: Array, task: type[Task[Any]]
-) -> None:
-    """Raise InputError if the feature `values` of `column` only re-encode the targets `y`."""
-    # This test comes before `column.text`, which is slow for a typed column.
-    if task.has_classes and len(np.unique(values[:500])) > task.count_outputs(y) + 1:
-        return
-    is_present = column.text != "" if task.has_classes else np.isfinite(values)
-    if is_present.sum() >= MIN_LABEL_COPY_ROWS and task.is_target_copy(values, y, is_present):
-        raise InputError(
-            f"{column.source}: column {column.title} is the label column {label.title} under other "
-            "names or in other units. List it under ignore_columns, or correct label_column. To "
-            "keep it, list the features under feature_columns."
-        )
+def get_label_values(label: Column) -> Array:
+    """Return the numbers, or else a code for each text. These do not depend on `task`."""
+    return label.factors[0] if label.numbers is None else np.nan_to_num(label.numbers)

@@ -14,9 +14,7 @@ from dropexp.data.readers.tables import ColumnIndex
 from dropexp.data.settings import INFERRED
 
 MIN_SORTED_TIMES = 8  # fewer are often a label's or a batch's dates, and cannot be split well
-MIN_PANEL_STEPS = (
-    20  # fewer can share a direction by chance, as every column is tried as the entity
-)
+MIN_PANEL_STEPS = 20  # fewer can share a direction by chance, as any column may be the entity
 TIME_RANGES = frozendict(
     {
         "years": (1600, 2100),
@@ -83,10 +81,10 @@ def find_time_column(
     """
     if settings.time_column and settings.split_column:
         raise InputError("time_column and split_column both define the split. Remove one.")
+    if settings.time_column:
+        return index.find_column(settings.time_column, "time_column")
     if settings.time_column != INFERRED or settings.split_column:
-        return (
-            index.find_column(settings.time_column, "time_column") if settings.time_column else None
-        )
+        return None
     days = {}
     for column in candidates:
         with suppress(InputError):  # a column that is no feature need not be valid
