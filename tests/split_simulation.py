@@ -6,7 +6,7 @@ from scipy.signal import lfilter
 from simulation import make_run, summarize_conditions
 
 from dropexp.data.dataset import Dataset
-from dropexp.data.splitters import create_splitter, draw_split
+from dropexp.data.splitters import CUTOFF_COUNT, create_splitter, draw_split
 
 PENALTIES = (0.0, 2.0)
 
@@ -28,8 +28,10 @@ def draw_dataset(rng, row_count, correlation):
 def estimate_difference(dataset, settings, seed_count):
     conditions = [[] for _ in PENALTIES]
     units = create_splitter(dataset, settings, 0).get_unit_ids()
+    split_count = seed_count if dataset.times is None else CUTOFF_COUNT  # seeds share cut-offs
+    splits = [draw_split(dataset, settings, seed) for seed in range(split_count)]
     for seed in range(seed_count):
-        train, val, _ = draw_split(dataset, settings, seed)
+        train, val, _ = splits[seed % split_count]
         x, y = dataset.x[train], dataset.y[train] - 0.5
         for runs, penalty in zip(conditions, PENALTIES, strict=True):
             weights = np.linalg.solve(x.T @ x / len(x) + penalty * np.eye(20), x.T @ y)

@@ -148,7 +148,7 @@ def test_url_keeps_its_query_and_its_password_is_never_printed(server, capsys):
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to create a certificate")
 def test_certificate_failure_is_reported(server, capsys):
-    arguments = "req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -keyout k.pem -out c.pem"
+    arguments = "req -x509 -newkey ed25519 -nodes -subj /CN=127.0.0.1 -keyout k.pem -out c.pem"
     subprocess.run(["openssl", *arguments.split()], check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain("c.pem", "k.pem")

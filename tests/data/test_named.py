@@ -136,7 +136,7 @@ def test_fetch_accepts_keras_mnist():
 
 def test_two_processes_fill_one_cache():
     write_study(dataset="fashion-mnist-sample", train_size=50, val_size=50, seeds=1)
-    for process in [start_cli("run", "study.yaml", "--results", name) for name in "ab"]:
+    for process in [start_cli("run", "study.yaml", "--dry-run") for _ in range(2)]:
         wait_for_exit(process)
     assert len(list(get_data_directory().glob("cache/*/x.npy"))) == 1
     assert not list(get_data_directory().rglob("*.tmp"))
