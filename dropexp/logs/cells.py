@@ -29,11 +29,10 @@ def read_metric(column: Column) -> tuple[Array, Array]:
     if is_text.any():
         column.require_numbers("")
     has_value = ~np.isnan(numbers)
-    if column.cells.dtype.kind == "T":
-        is_percent = np.strings.endswith(column.cells, "%") | ("%" in column.name)
-        numbers = np.where(is_percent, numbers / 100, numbers)
+    if not column.is_typed:
         has_value |= np.isin(np.strings.lower(column.cells), ["nan", "-nan"])
-    return numbers, has_value
+    is_percent = column.percent_mask | ("%" in column.name)
+    return np.where(is_percent, numbers / 100, numbers), has_value
 
 
 def read_counts(column: Column | None, row_count: int) -> Array:

@@ -31,6 +31,7 @@ VARIABLE = re.compile(
 WORD = re.compile(r"(?i)(?:top-?|@)\d+|[^\W\d]+")  # the k of a top-k metric is part of its name
 # As in "Acc@1: 80.0 (64.0)", where one number is a batch's and the other is the mean so far
 SECOND_VALUE = re.compile(rf"(?i)(?>{NUMBER})%? *+\( *+(?={NUMBER}%?\))")
+TOP_K = re.compile(r"(?i)\btop[-_ ]?(?!1\b)(\d+|k)\b[a-z. ]*$")  # before the name of another metric
 MAX_NAME_WORDS = 5
 
 
@@ -79,6 +80,8 @@ def iterate_pairs(line: str, metric: str, pair: re.Pattern[str] = PAIR) -> Itera
         is_bare = not (split_metric_name(name)[0] or name.startswith("best_"))
         if is_bare and is_metric_name(qualified, metric):
             name = qualified
+        if top_k := TOP_K.search(preceding):
+            name += f"_top{top_k[1].lower()}"
         yield Reading(name, line, start, parse_number(line, start))
         if second := SECOND_VALUE.match(line, start):
             yield Reading(name, line, second.end(), parse_number(line, second.end()))

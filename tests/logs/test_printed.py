@@ -88,7 +88,6 @@ def test_printed_line_is_parsed(line, expected):
         (["Mean val_acc: 0.8", "Std val_acc: 0.05"], "val_acc", [0.8, 0.05]),
         (["epoch=2 val_acc=0.5", "Best model: epoch 1, val_acc=0.9"], "val_acc", [0.5, 0.9]),
         (["Epoch 2: val_acc=0.5 (best so far val_acc=0.95)"], "val_acc", [0.5, 0.95]),
-        (["Val accuracy: 0.5, top-5 accuracy: 0.9"], "val_acc", [0.5, 0.9]),
         (["val_acc=0.9 saved", "val_acc=0.5"], "val_acc", [0.9, 0.5, 0.5]),
         (["it's {'val_acc': '0.9'}", "Val acc: 3/4 (75%)"], "val_acc", [0.9, 0.75]),
         (
@@ -104,7 +103,7 @@ def test_printed_line_is_parsed(line, expected):
         ([" * Acc@1 50.0 Acc@5 80.0", " * Acc@1 60.0 Acc@5 90.0"], "acc", [0.6, None]),
         (["Acc@1 60.0", "Acc@10 95.0", "Done in 3s"], "acc", [0.6]),
         (["Test: [ 9/9] Loss: 2 (2.2) Acc@1: 80.0 ( 64.0)"], "test_acc", [0.8, 0.64]),
-        (["Val top-1 accuracy: 0.5", "Val top-5 accuracy: 0.9"], "val_acc", [0.5, 0.9]),
+        (["Val top-5 accuracy: 0.9"], "acc", [0.9]),
         (["Round 1 gave 0.5", "Round 2 gave 0.75"], "acc", [0.75]),
     ],
 )
@@ -113,6 +112,13 @@ def test_each_suggested_pattern_reads_its_line(lines, metric, expected):
     assert any(f"\n  {line.strip()}  ->  " in message for line in lines)
     finals = [read_final(lines, pattern) for pattern in list_suggestions(message)]
     assert [final.get(metric) for final in finals] == expected
+
+
+@pytest.mark.parametrize("name", ["Val top-5 accuracy", "Top 5 val. acc", "val top5 acc"])
+def test_top_k_accuracy_is_not_accuracy(name):
+    assert "logged no validation or test metric" in get_error([f"{name}: 0.9"])
+    for lines in ["Val top-1 accuracy: 0.5", f"{name}: 0.9"], [f"Val acc: 0.5, {name}: 0.9"]:
+        assert read_final(["Epoch 1", *lines])["val_acc"] == 0.5
 
 
 def test_keras_evaluation_does_not_replace_training_accuracy():

@@ -176,3 +176,10 @@ def test_unknown_file_is_called_unsupported(text):
     Path("notes.json").write_text(text)
     with pytest.raises(InputError, match="unsupported format"):
         read_finals("notes.json")
+
+
+def test_percent_sign_in_the_header_scales_a_dataframe_like_its_csv_file():
+    frame = make_frame(val_acc=[0.5, 0.25, 25, 50]).rename(columns={"val_acc": "val_acc (%)"})
+    frame.to_csv("runs.csv", index=False)
+    expected = {(0,): [0.005, 0.0025], (0.5,): [0.25, 0.5]}
+    assert read_finals(frame) == read_finals("runs.csv") == expected
