@@ -59,9 +59,8 @@ FEATURES = {
 def write_inputs(scale):
     rng, row_count, seed_count = np.random.default_rng(0), 10_000 * scale, 25 * scale
     table = pd.DataFrame(rng.normal(size=(row_count, 20)).round(3)).add_prefix("x")
-    table.assign(patient_id=np.arange(row_count) // 6, label=table["x0"] > 1.3).to_csv(
-        "table.csv", index=False
-    )
+    table["label"] = table["x0"] + table["x1"] > 1.8
+    table.assign(patient_id=np.arange(row_count) // 6).to_csv("table.csv", index=False)
     runs = pd.MultiIndex.from_product(
         [[0, 1, 2, 3], range(seed_count), range(26)], names=["l2", "seed", "epoch"]
     ).to_frame()

@@ -22,7 +22,7 @@ from dropexp.core.version import VERSION
 from dropexp.data.dataset import DataInfo, Dataset, Metadata
 
 # Raise the suffix when a reader changes what it makes of the same file and settings.
-READER_VERSION = f"{VERSION}-2"
+READER_VERSION = f"{VERSION}-3"
 
 
 def get_data_directory() -> Path:

@@ -9,6 +9,7 @@ import yaml
 from helpers import make_settings, run_cli
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.datasets import load_iris, load_wine
 
 from dropexp.core.errors import InputError
 from dropexp.data.readers.columns import read_table
@@ -26,6 +27,11 @@ def make_features(rng, row_count=300, column_count=4):
 def read_feature_names(frame, **options):
     dataset = read_table(frame, make_settings(**options))
     return [column["name"] for column in dataset.metadata["columns"]]
+
+
+def run_init(*arguments, status=0):
+    """Two seeds keep it fast, as `init` plans the search of every seed."""
+    return run_cli("init", *arguments, "--set", "seeds=2", status=status)
 
 
 def make_visits(rng, has_constant_label=True, has_constant_features=True):
@@ -95,8 +101,26 @@ def test_ordinary_columns_raise_no_question(seed, has_classes, copy_count):
 
 def test_label_that_follows_a_quantity_raises_no_question(rng):
     frame = make_features(rng).assign(age=rng.integers(18, 80, 300))
-    for label in frame["age"] > 50, np.sqrt(frame["age"]):
+    for label in frame["age"] + frame["x0"] > 50, np.sqrt(frame["age"]):
         assert "age" in read_feature_names(frame.assign(label=label))
+
+
+@pytest.mark.parametrize("thresholds", [[0], [1.2], [-1, 0, 0.5]])
+def test_class_that_is_a_threshold_on_a_feature_is_rejected(rng, thresholds):
+    frame = make_features(rng)
+    frame["label"] = np.array(list("cadb"))[np.digitize(frame["x1"], thresholds)]
+    frame.loc[:9, "x1"] = np.nan
+    with pytest.raises(InputError, match=r"threshold on column x1\..*ignore_col.*feature_col"):
+        read_feature_names(frame)
+    assert read_feature_names(frame, feature_columns=("x1",)) == ["x1"]
+    assert read_feature_names(frame, ignore_columns=("x1",)) == ["x0", "x2", "x3"]
+
+
+@pytest.mark.parametrize("load_table", [load_iris, load_wine])
+def test_separable_classes_are_no_leak(load_table):
+    frame = load_table(as_frame=True).frame
+    for excluded_class in None, 0, 1, 2:
+        assert read_feature_names(frame[frame["target"] != excluded_class]) == list(frame)[:-1]
 
 
 def test_features_are_not_taken_for_ids(rng):
@@ -144,9 +168,9 @@ def test_more_features_than_rows_are_no_leak(rng):
 
 
 def test_init_reports_all_questions_and_writes_nothing(rng):
-    frame = make_visits(rng).assign(a=rng.integers(99, size=300), b=rng.integers(99, size=300))
+    frame = make_visits(rng).assign(a=rng.integers(30, size=300), b=rng.integers(30, size=300))
     frame.assign(label=frame["a"] + frame["b"]).to_csv("t.csv", index=False)
-    message = run_cli("init", "t.csv", status=2).stderr
+    message = run_init("t.csv", status=2).stderr
     for expected in "3 open questions", "task:", "linear function", "group_column:", "--set":
         assert expected in message
     assert not Path("configs").exists()
@@ -155,7 +179,7 @@ def test_init_reports_all_questions_and_writes_nothing(rng):
 def test_init_records_its_decisions(rng):
     frame = make_visits(rng).assign(**{"01": np.arange(300), "a: b": None})
     frame.to_csv("t.csv", index=False)
-    run_cli("init", "t.csv", "--set", "group_column=off")
+    run_init("t.csv", "--set", "group_column=off")
     text = Path("configs/t.yaml").read_text()
     expected = {"label_column": "label", "task": "classification", "ignore_columns": ["01", "a: b"]}
     expected |= dict.fromkeys(["time_column", "group_column", "auto_ignore"], False)
@@ -171,15 +195,15 @@ def test_init_rejects_other_options_or_data_for_an_existing_study(rng):
     Path("other").mkdir()
     for path in "t.csv", "other/t.csv":
         frame.to_csv(path, index=False)
-    run_cli("init", "t.csv")
+    run_init("t.csv")
     text = Path("configs/t.yaml").read_text()
-    assert "up to date" in run_cli("init", "t.csv").stdout
+    assert "up to date" in run_init("t.csv").stdout
     for arguments in ["t.csv", "--label", "x1"], ["other/t.csv"]:
-        assert "other content" in run_cli("init", *arguments, status=2).stderr
+        assert "other content" in run_init(*arguments, status=2).stderr
     assert Path("configs/t.yaml").read_text() == text
 
 
 def test_init_writes_no_study_that_run_refuses(rng):
     make_features(rng).assign(label=np.arange(300) < 1).to_csv("t.csv", index=False)
-    assert "one class" in run_cli("init", "t.csv", status=2).stderr
+    assert "one class" in run_init("t.csv", status=2).stderr
     assert not Path("configs").exists()

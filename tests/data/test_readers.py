@@ -107,7 +107,7 @@ def test_id_columns_are_ignored(name, numbers):
         (CLEAN.replace("colour", "kind"), "more than one column"),
         (CLEAN.replace("dog", "cat"), "fewer than two classes"),
         (CLEAN.replace("red", "rød").encode("latin1"), "CSV UTF-8"),
-        ("a,kind\n" + "".join(f"{i % 3},{i * 9}\n" for i in range(99)), "task: regression"),
+        ("a,kind\n" + "".join(f"{i % 3},{i // 2 * 9}\n" for i in range(99)), "task: regression"),
         ("a,kind\n" + "".join(f"{i % 3},c{i}\n" for i in range(99)), "not a classification"),
         ("a,kind\n", "too few rows"),
         ("", "holds no table"),

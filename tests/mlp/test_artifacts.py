@@ -31,6 +31,7 @@ def test_saved_weights_reproduce_a_run_on_timestamps(preprocess):
     )
     frame.to_csv("t.csv", index=False)
     config = SPLIT_CONFIG | {"dataset": "t.csv", "seeds": 1, "preprocess": preprocess}
+    config["feature_columns"] = ["time"]
     accuracy = dropexp.run(config, save_weights=True).summary["val_acc"][0]
     [directory] = list_run_directories()
     w, rows = np.load(directory / "weights.npz"), np.load(directory / "held_out.npy")["row"]

@@ -143,6 +143,13 @@ def test_whole_numbers_are_ambiguous_until_task_is_set():
     assert read_arrays(arrays, "arrays").class_count == 100
 
 
+def test_whole_numbers_that_mostly_occur_once_are_a_regression_target():
+    frame = make_table(600, 200).round({"target": 0})
+    assert read_frame(frame).y.tolist() == frame["target"].tolist()
+    with pytest.raises(dropexp.InputError, match="`task: regression` or"):
+        read_frame(frame.assign(target=np.arange(600) // 2))
+
+
 @pytest.mark.parametrize("digits", [9, 1, 0])
 def test_target_in_other_units_is_rejected(digits):
     frame = make_table(scale=8)

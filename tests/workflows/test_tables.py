@@ -37,7 +37,7 @@ def make_frame(row_count=400):
 def test_defaults_learn_from_feature(create_feature):
     frame = make_frame()
     frame = frame.assign(x=create_feature(frame["x"]), label=frame["x"] > 0)
-    results = dropexp.run(QUICK | {"dataset": frame})
+    results = dropexp.run(QUICK | {"dataset": frame, "feature_columns": ["x", "noise"]})
     assert results.summary["val_acc"][0] > 0.9
     predictions = results.predict(frame)["prediction"]
     assert predictions.dtype == bool

@@ -24,7 +24,7 @@ from dropexp.data.readers.features import (
 from dropexp.data.readers.groups import check_no_groups
 from dropexp.data.readers.identifiers import check_not_id
 from dropexp.data.readers.image_directories import SPLIT_NAME
-from dropexp.data.readers.leaks import check_not_label_copy, check_not_linear
+from dropexp.data.readers.leaks import check_not_label_copy, check_not_linear, check_not_thresholded
 from dropexp.data.readers.questions import OpenQuestions
 from dropexp.data.readers.tables import ColumnIndex, TableSource, read_columns
 from dropexp.data.readers.targets import (
@@ -99,6 +99,8 @@ def read_table(table: TableSource, settings: Settings) -> Dataset:
                     check_not_label_copy(column, feature.values, label, y, get_task(label_metadata))
                 if label and not is_declared:
                     check_not_id(column, label)
+                if label and "class_names" in label_metadata and feature.is_number and not listed:
+                    check_not_thresholded(column, label, y)
                 features.append(feature)
     if label and not listed:
         with questions.collect_error():

@@ -7,6 +7,7 @@ from dropexp.core.errors import InputError
 
 FEW_CLASSES = 20
 MAX_CLASSES = 10_000
+MIN_MEAN_CLASS_SIZE = 5
 MAX_TARGET = 1e15  # float32 must hold the squared errors
 
 
@@ -14,10 +15,15 @@ def is_regression(labels: Array, source: str, task: str | None, is_table: bool) 
     """Return whether `labels` are values. An array's integers are classes, if they repeat."""
     if task or labels.dtype.kind not in "fiu":
         return task == "regression"
-    values = np.unique(labels[np.isfinite(labels)])
+    values, counts = np.unique_counts(labels[np.isfinite(labels)])
     if (values % 1).any():
         return len(values) > min(FEW_CLASSES, len(labels) / 2)
-    if len(values) > FEW_CLASSES and (is_table or len(values) > len(labels) / 5):
+    if len(values) <= FEW_CLASSES:
+        return False
+    are_rare = counts.mean() < MIN_MEAN_CLASS_SIZE
+    if are_rare and np.median(counts) == 1:  # a class of one example cannot be learned and tested
+        return True
+    if is_table or are_rare:
         raise InputError(
             f"{source} has {len(values):,} distinct whole numbers, which may be quantities or "
             "classes. Set `task: regression` or `task: classification`."

@@ -81,6 +81,35 @@ def check_not_label_copy(
         )
 
 
+def is_thresholded(values: Array, classes: Array) -> bool:
+    """Return whether the `classes` are adjacent ranges of `values`, as thresholds cut them.
+
+    Clusters that merely do not overlap, such as two species, are further apart than they are wide.
+    """
+    is_present = np.isfinite(values)
+    order = np.argsort(values[is_present])
+    values, classes = values[is_present][order], classes[is_present][order]
+    starts, counts = np.flatnonzero(np.diff(classes)) + 1, np.unique_counts(classes).counts
+    if len(starts) >= len(counts) or len(classes) - counts.max() < MIN_LABEL_COPY_ROWS:
+        return False
+    if (values[starts] == values[starts - 1]).any():  # two classes share a value
+        return False
+    quartiles = [np.quantile(part, [0.25, 0.75]) for part in np.split(values, starts)]
+    lower, upper = np.transpose(quartiles)
+    widths = upper - lower
+    return bool(np.sum(lower[1:] - upper[:-1]) < np.sum(widths[1:] + widths[:-1]))
+
+
+def check_not_thresholded(column: Column, label: Column, classes: Array) -> None:
+    """Raise InputError if thresholds on the numeric `column` give the `classes` of `label`."""
+    if is_thresholded(column.parsed_cells[0], classes):
+        raise InputError(
+            f"{column.source}: the label column {label.title} is exactly a threshold on column "
+            f"{column.title}. If that is unknown at prediction time, list it under "
+            "ignore_columns. To keep it, list the features under feature_columns."
+        )
+
+
 def check_not_linear(columns: Sequence[Column], label: Column) -> None:
     """Raise InputError if the label is an exact linear function of the numeric `columns`."""
     if label.numbers is None:
