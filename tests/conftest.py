@@ -59,7 +59,10 @@ def train_in_process(request, monkeypatch):
 def empty_database(tmp_path_factory):
     """Creating MLflow's tables takes seconds, so the tests of all xdist workers copy one file."""
     from mlflow import MlflowClient
+    from sqlalchemy import Engine, event
 
+    # Otherwise, SQLite waits for the disk after each of MLflow's thousands of statements.
+    event.listen(Engine, "connect", lambda db, _: db.execute("PRAGMA synchronous = OFF"))
     directory = tmp_path_factory.getbasetemp()
     path = (directory.parent if "PYTEST_XDIST_WORKER" in os.environ else directory) / "mlflow.db"
     with FileLock(path.with_suffix(".lock")):

@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 from dropexp.core.errors import InputError
+from dropexp.core.text import format_path
 lazy from dropexp import api
 lazy from dropexp.core.console import logger
 lazy from dropexp.results import Results
@@ -29,7 +30,14 @@ HINTS = {
     errno.ENOENT: "Check the path.",
 }
 
-ResultsOption = Annotated[Path, Option(metavar="DIR", help="The directory that holds the studies.")]
+ResultsOption = Annotated[
+    Path,
+    Option(
+        metavar="DIR",
+        help="The directory that holds the studies.",
+        parser=lambda text: Path(text).expanduser(),  # a shell leaves the ~ of --results=~/a
+    ),
+]
 SetOption = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Override a key with a YAML value; repeatable."),
@@ -42,8 +50,15 @@ WhereOption = Annotated[
 
 def complete_study(context: typer.Context) -> list[str]:
     """Return the names of the stored studies, for shell completion."""
-    results = Path(context.params.get("results") or RESULTS).expanduser()
-    return [store.path.name for store in list_studies(results)]
+    return [store.path.name for store in list_studies(context.params.get("results") or RESULTS)]
+
+
+def complete_config(context: typer.Context) -> list[str]:
+    """Return what `run` accepts: names in configs/, study files and study directories."""
+    configs = sorted(Path("configs").glob("*.yaml"))
+    stores = list_studies(context.params.get("results") or RESULTS)
+    paths = *configs, *sorted(Path().glob("*.yaml")), *(store.path for store in stores)
+    return [*(config.stem for config in configs), *map(format_path, paths)]
 
 
 StudyArgument = Annotated[

@@ -5,7 +5,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dropexp.cli.common import RESULTS, ResultsOption, StudyArgument, load_results, split_names
+from dropexp.cli.common import (
+    RESULTS,
+    ResultsOption,
+    StudyArgument,
+    complete_study,
+    load_results,
+    split_names,
+)
 from dropexp.core.errors import InputError
 from dropexp.core.text import sanitize_text
 lazy from dropexp import api
@@ -57,8 +64,17 @@ def import_logs(
 
 
 def merge_studies(
-    sources: Annotated[list[str], Argument(help="Study directories or names.")],
-    into: Annotated[str, Option(metavar="STUDY", help="A name or a directory; it may be new.")],
+    sources: Annotated[
+        list[str], Argument(help="Study directories or names.", autocompletion=complete_study)
+    ],
+    into: Annotated[
+        str,
+        Option(
+            metavar="STUDY",
+            help="A name or a directory; it may be new.",
+            autocompletion=complete_study,
+        ),
+    ],
     results: ResultsOption = RESULTS,
 ) -> None:
     """Join the runs of one study from several machines."""

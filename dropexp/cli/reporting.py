@@ -20,23 +20,20 @@ from dropexp.core.errors import InputError, StudyNotRunError, suggest_name
 from dropexp.core.text import format_path
 lazy from dropexp import api
 lazy from dropexp.analysis.checks import Check, CheckStatus
-lazy from dropexp.core.console import logger
+lazy from dropexp.core.console import logger, print_message
 lazy from dropexp.report import figures
 lazy from dropexp.report.checks import CHECK_FORMATS, combine_statuses
 lazy from dropexp.study.document import parse_assignments
 
-SUFFIX_FORMATS = {
-    **{"": "table", ".txt": "table", ".md": "md", ".csv": "csv"},
-    **{".json": "json", ".tex": "latex", ".html": "html"},
-}
+SUFFIX_FORMATS = frozendict(txt="table", md="md", csv="csv", json="json", tex="latex", html="html")
 
 
 def infer_format(out: Path | None) -> str:
-    suffix = out.suffix.lower() if out else ""
-    if suffix not in SUFFIX_FORMATS:
-        known = ", ".join(filter(None, SUFFIX_FORMATS))
+    suffix = out.suffix.lower() if out and out.suffix else ".txt"
+    if suffix[1:] not in SUFFIX_FORMATS:
+        known = ", ".join(f".{name}" for name in SUFFIX_FORMATS)
         raise InputError(f"--out {out}: no report format ends in {suffix}. Use one of {known}.")
-    return SUFFIX_FORMATS[suffix]
+    return SUFFIX_FORMATS[suffix[1:]]
 
 
 def plot_study(
@@ -135,6 +132,7 @@ def check_study(
         name, checks = study_results.name, study_results.check()
     except StudyNotRunError as error:
         name, checks = str(study), [Check(CheckStatus.UNDECIDED, str(study), str(error))]
-    print(render_checks(name, checks))
+    write_output = print_message if format.lower() == "text" else print
+    write_output(render_checks(name, checks))
     statuses = {CheckStatus.FAIL: EXIT_FAILED, CheckStatus.UNDECIDED: EXIT_UNDECIDED}
     raise typer.Exit(statuses.get(combine_statuses(checks), 0))

@@ -1,5 +1,6 @@
 """Commands that prepare a study's file and data."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -42,14 +43,14 @@ def init_study(
         logger.info(f"Templates: {', '.join(list_templates())}.")
     for path, is_new in written:
         print(sanitize_text(f"Wrote {path}" if is_new else f"{path} is up to date"), flush=True)
-    logger.info(f"Next: dropexp run {written[0][0]}")
+    logger.info(f"Next: `dropexp run {shlex.quote(str(written[0][0]))}`")
 
 
 def list_data() -> None:
     """Show which data sets are on disk, and where."""
     rows = [[name, *named.get_dataset_status(source)] for name, source in sources.SOURCES.items()]
     rows.append([loading.SAMPLE, "bundled", str(loading.SAMPLE_PATH)])
-    print(render_text_table([["name", "state", "where"], *rows]), flush=True)
+    print(render_text_table([["name", "state", "where"], *rows], wrapped_count=0), flush=True)
     logger.info(f"The data directory is {cache.get_data_directory()}; DROPEXP_DATA_DIR changes it.")
 
 

@@ -14,9 +14,8 @@ from dropexp.cli.common import (
     WhereOption,
     complete_study,
 )
-from dropexp.core.text import sanitize_text
 lazy from dropexp import api
-lazy from dropexp.core.console import logger
+lazy from dropexp.core.console import logger, print_message
 lazy from dropexp.report import inventory
 lazy from dropexp.report.history import render_history, render_study_list
 lazy from dropexp.store.studies import list_studies
@@ -27,8 +26,8 @@ lazy from dropexp.workflows.lookup import has_setting, locate_study
 
 def print_studies(where: WhereOption = None, results: ResultsOption = RESULTS) -> None:
     """List the studies, with their best conditions."""
-    studies, values = list_studies(results), parse_assignments(where or [], "--where")
-    matching = [each for each in studies if not values or has_setting(each, values)]
+    studies, selection = list_studies(results), parse_assignments(where or [], "--where")
+    matching = [each for each in studies if not selection or has_setting(each, selection)]
     if matching:
         print(render_study_list(matching))
     elif studies:
@@ -95,4 +94,4 @@ def clean_studies(
         logger.info(f"There is no study in {results} yet.")
     for store in stores:
         for line in clean_study(store, keep_versions, yes):
-            print(sanitize_text(line))
+            print_message(line)

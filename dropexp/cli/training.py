@@ -14,6 +14,7 @@ from dropexp.cli.common import (
     ResultsOption,
     SetOption,
     WhereOption,
+    complete_config,
     complete_study,
     load_results,
 )
@@ -38,7 +39,11 @@ JobsOption = Annotated[
 
 def run_study(
     config: Annotated[
-        Path, Argument(help="A YAML file, a name in configs/, a study directory or STUDY@N.")
+        Path,
+        Argument(
+            help="A YAML file, a name in configs/, a study directory or STUDY@N.",
+            autocompletion=complete_config,
+        ),
     ],
     assignments: SetOption = None,
     jobs: JobsOption = None,
@@ -67,7 +72,7 @@ def run_study(
     options = RunOptions(jobs, force, scheduler, save_weights, gpus, keep_runs)
     if dry_run:
         prepared, store = prepare_run(
-            config, overrides, results.expanduser(), download=False, keep_runs=keep_runs
+            config, overrides, results, download=False, keep_runs=keep_runs
         )
         reuse = find_reusable_runs(prepared, store, options, is_dry_run=True)
         for note in list_notes(prepared, reuse, options):
@@ -95,10 +100,8 @@ def run_study(
     directory = study_results.directory
     is_default = directory.parent == RESULTS.absolute()
     name = shlex.quote(directory.name if is_default else format_path(directory))
-    logger.info(
-        f"Results are in {format_path(directory)}. Next: dropexp plot {name}, or dropexp report "
-        f"{name}"
-    )
+    next_commands = f"`dropexp plot {name}`, or `dropexp report {name}`"
+    logger.info(f"Results are in {format_path(directory)}. Next: {next_commands}")
 
 
 def predict_examples(

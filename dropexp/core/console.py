@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TextIO
 
 lazy from rich.console import Console
 lazy from rich.progress import BarColumn, Progress, TextColumn
@@ -25,16 +26,20 @@ _is_quiet: ContextVar[bool] = ContextVar("is_quiet", default=False)
 _callback: ContextVar[ProgressCallback | None] = ContextVar("progress_callback", default=None)
 
 
+def print_message(text: str, file: TextIO | None = None) -> None:
+    """Print sanitized `text`, by default to standard output. Only a terminal gets it wrapped."""
+    file, width = file or sys.stdout, shutil.get_terminal_size().columns
+    for line in sanitize_text(text).split("\n"):
+        is_verbatim = line.startswith(" ") or not file.isatty()  # an indented line is for copying
+        print(line if is_verbatim else wrap_line(line, width), file=file, flush=True)
+
+
 class StderrHandler(logging.Handler):
     """Looks up sys.stderr for each record, because notebooks and progress bars replace it."""
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.ERROR or not _is_quiet.get():
-            text = sanitize_text(self.format(record))
-            # Errors and multi-line messages may hold text to paste, which a newline would break.
-            if sys.stderr.isatty() and record.levelno < logging.ERROR and "\n" not in text:
-                text = wrap_line(text, shutil.get_terminal_size().columns)
-            print(text, file=sys.stderr, flush=True)
+            print_message(self.format(record), sys.stderr)
 
 
 logger = logging.getLogger("dropexp")

@@ -19,8 +19,6 @@ class StudyNotRunError(InputError):
 class DatasetNotFoundError(InputError):
     """`dataset` is neither an existing path nor the name of a data set."""
 
-    pass
-
 
 class UnreadableMetricError(InputError):
     """A command succeeded, but its deciding metric is ambiguous, missing or unparsable."""
@@ -47,5 +45,5 @@ def suggest_name(name: str, choices: Iterable[str], fallback: str = "") -> str:
 def build_extra_error(action: str, extra: str) -> InputError:
     """Return the error for an `action` whose optional dependencies are not installed."""
     return InputError(
-        f"{action} needs the `{extra}` extra. In dropexp's checkout, run: pip install '.[{extra}]'"
+        f"{action} needs the `{extra}` extra. In dropexp's checkout, run `pip install '.[{extra}]'`"
     )

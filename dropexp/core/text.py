@@ -13,7 +13,8 @@ CONTROL_CHARACTERS = re.compile(
     "[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 )
 
-
+# What users copy: a code span, an option with its value, and a path with spaces in directories.
+UNBREAKABLE = re.compile(r"`[^`]*`|--[\w-]+ [^\s`]+|/\S*(?: [^\s/]*/\S*)+")
 # The directory part of an absolute path: quoted, where it may contain spaces, or bare.
 DIRECTORY_PREFIX = re.compile(
     r"""(?<=["'])(?:[A-Za-z]:)?[/\\][^"'\n]*[/\\]|(?<![^\s=(\[])(?:[A-Za-z]:\\|/)[^\s"']+[/\\]"""
@@ -43,8 +44,8 @@ def format_list(items: Sequence[str], limit: int = 6, separator: str = ", ") -> 
 
 
 def wrap_line(line: str, width: int) -> str:
-    """Wrap `line` with a hanging indent, never inside a word or a `code span`."""
-    protected = re.sub("`[^`]*`", lambda span: span[0].replace(" ", "\0"), sanitize_text(line))
+    """Wrap `line` with a hanging indent, never inside a word or an UNBREAKABLE span."""
+    protected = UNBREAKABLE.sub(lambda span: span[0].replace(" ", "\0"), sanitize_text(line))
     wrapped = textwrap.fill(
         protected, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
     )

@@ -28,17 +28,14 @@ class Report:
     def get_findings(self) -> list[str]:
         return [*describe_factors(self.summary), *describe_remarks(self.summary)]
 
-    def build_tables(self) -> dict[str, tables.Table]:
-        """Return the tables by title."""
+    def build_detail_tables(self) -> dict[str, tables.Table]:
+        """Return the tables that follow the main one, by title."""
         summary = self.summary
-        details = [] if self.columns else tables.list_detail_columns(summary)
-        built = {
-            "Final values": tables.build_table(
-                summary, self.columns or tables.list_main_columns(summary)
-            ),
-            f"By data set: {parse_column(summary.column).title}": tables.build_rank_table(summary),
-            "Main effects and interactions": [] if self.columns else build_factor_table(summary),
-            "Tuning": [] if self.columns else tables.build_tuning_table(summary),
-            "Loss, calibration and cost": tables.build_table(summary, details),
-        }
-        return {title: table for title, table in built.items() if len(table) > 1}
+        title = parse_column(summary.column).title
+        by_title = {f"By data set: {title}": tables.build_rank_table(summary)}
+        if not self.columns:
+            detail_columns = tables.list_detail_columns(summary)
+            by_title["Main effects and interactions"] = build_factor_table(summary)
+            by_title["Tuning"] = tables.build_tuning_table(summary)
+            by_title["Loss, calibration and cost"] = tables.build_table(summary, detail_columns)
+        return {title: table for title, table in by_title.items() if len(table) > 1}

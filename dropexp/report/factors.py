@@ -9,8 +9,9 @@ from dropexp.analysis.decisions import Caveat, Verdict
 from dropexp.analysis.factors import Grid, Levels, Term
 from dropexp.analysis.summary import Summary
 from dropexp.core.metrics import parse_column
-from dropexp.core.text import format_list, format_settings
+from dropexp.core.text import format_settings
 from dropexp.report.findings import describe_significant_change
+from dropexp.report.names import join_phrases
 from dropexp.report.numbers import format_change, format_difference
 from dropexp.report.tables import Table, TableColumn
 from dropexp.study.ablation import FULL_RECIPE, get_method_name
@@ -31,11 +32,12 @@ def build_factor_records(summary: Summary) -> list[dict[str, Any]]:
     """Return the rows of factors.csv."""
     records = []
     for term in summary.terms:
-        d = term.difference
-        numbers = (v if v is None else summary.round_value(v) for v in (d.mean, d.low, d.high))
-        p_value = None if d.low is None else float(f"{term.p_value:.4g}")
-        values = format_term(term), *numbers, p_value, term.is_significant
-        records.append(dict(zip(FACTOR_COLUMNS, values, strict=True)))
+        difference = term.difference
+        numbers = difference.mean, difference.low, difference.high
+        rounded = (None if number is None else summary.round_value(number) for number in numbers)
+        p_value = None if difference.low is None else float(f"{term.p_value:.4g}")
+        cells = format_term(term), *rounded, p_value, term.is_significant
+        records.append(dict(zip(FACTOR_COLUMNS, cells, strict=True)))
     return records
 
 
@@ -125,10 +127,11 @@ def describe_recipe(summary: Summary, removals: Sequence[ConditionSummary]) -> I
         yield f"Without {names[each.method]}, {count} runs diverge."
     undecided = (c for c in ranked if c.verdict not in (Verdict.WORSE, Verdict.BETTER))
     if others := [names[each.method] for each in undecided if each not in unstable]:
-        yield f"Not shown to matter for {title}: {format_list(others, len(others))}."
+        yield f"Removing {join_phrases(others, len(others), 'or')} is not shown to change {title}."
     for each in (each for each in removals if each.method not in names):
         if difference := each.differences.get(column):
-            yield f"Removing all changes it by {format_change(difference, column)}."
+            change = format_change(difference, column)
+            yield f"Removing all ingredients changes {title} by {change}."
 
 
 def describe_ablation(summary: Summary) -> tuple[str, list[str]]:

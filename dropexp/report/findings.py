@@ -8,7 +8,8 @@ from dropexp.analysis.decisions import Caveat, Reason, Remedy, Verdict
 from dropexp.analysis.intervals import Difference
 from dropexp.analysis.summary import Summary
 from dropexp.core.metrics import parse_column
-from dropexp.core.text import format_count, format_list, format_value
+from dropexp.core.text import format_count, format_value
+from dropexp.report.names import join_labels, quote_label
 from dropexp.report.numbers import format_change
 
 SUGGESTED_MAX_SEEDS = 40
@@ -26,18 +27,16 @@ REMARKS: frozendict[Reason | Caveat, str] = frozendict(
 
 def describe_subject(condition: ConditionSummary) -> str:
     """A shared search yields one set of values, and a verdict is about those and not the method."""
-    baseline = condition.baseline
+    label, baseline = quote_label(condition), condition.baseline
     if not (baseline and condition.plan.tune_seeds and condition.winners and baseline.winners):
-        return condition.label
+        return label
     differing = [
         f"{key} {format_value(value)} against {format_value(other)}"
         for key in condition.planned.tuned | baseline.planned.tuned
         if (value := condition.candidate.values.get(key))
         != (other := baseline.candidate.values.get(key))
     ]
-    return (
-        f"{condition.label} as selected ({', '.join(differing)})" if differing else condition.label
-    )
+    return f"{label} as selected ({', '.join(differing)})" if differing else label
 
 
 def describe_findings(summary: Summary) -> list[str]:
@@ -48,7 +47,7 @@ def describe_findings(summary: Summary) -> list[str]:
     for condition, baseline in compared.items():
         subject = describe_subject(condition)
         if has_several_baselines:
-            subject += f" (against {baseline.label})"
+            subject += f" (against {quote_label(baseline)})"
         clauses = "; it ".join(describe_clauses(condition, summary))
         findings.append(f"{subject} {clauses}.{describe_advice(condition)}")
     return findings
@@ -56,15 +55,14 @@ def describe_findings(summary: Summary) -> list[str]:
 
 def describe_remarks(summary: Summary) -> list[str]:
     """Return the reasons and advice that the tables lack, each once with its conditions."""
-    labels = defaultdict(list)
+    groups = defaultdict(list)
     for condition in (each for each in summary.conditions if each.baseline):
         for remark in list_remarks(condition, summary):
-            labels[remark, ""].append(condition.label)
+            groups[remark, ""].append(condition)
         if advice := describe_advice(condition):
-            labels["Undecided", advice].append(condition.label)
+            groups["Undecided", advice].append(condition)
     return [
-        f"{remark}: {format_list(names, 4, '; ')}.{advice}"
-        for (remark, advice), names in labels.items()
+        f"{remark}: {join_labels(group)}.{advice}" for (remark, advice), group in groups.items()
     ]
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from dropexp.analysis.conditions import ConditionSummary
-from dropexp.analysis.datasets import split_by_dataset
 from dropexp.analysis.decisions import Verdict
 from dropexp.analysis.intervals import Difference
 from dropexp.analysis.recommendation import (
@@ -20,7 +19,8 @@ from dropexp.core.metrics import Metric, parse_column
 from dropexp.core.text import format_count, format_list
 from dropexp.report.factors import describe_ablation
 from dropexp.report.findings import describe_significant_change, describe_subject
-from dropexp.report.numbers import format_gain, format_number
+from dropexp.report.names import join_labels, join_phrases, quote_label, split_into_sections
+from dropexp.report.numbers import format_gain, format_number, format_score
 
 WITHOUT_GAIN = frozenset({Verdict.WORSE, Verdict.NO_EFFECT})
 
@@ -43,7 +43,7 @@ def describe_headline(summary: Summary) -> str:
 def list_headlines(summary: Summary) -> list[Headline]:
     """Return one for each data set. If there are several, each answer names its own."""
     headlines = []
-    for name, part in split_by_dataset(summary).items():
+    for name, part in split_into_sections(summary).items():
         answer, caveats = build_headline(part)
         headlines.append(Headline(f"On {name}: {answer}" if name else answer, caveats))
     return headlines
@@ -51,23 +51,19 @@ def list_headlines(summary: Summary) -> list[Headline]:
 
 def describe_overall(summary: Summary) -> str:
     """Return one sentence on several data sets, or "" for one."""
-    parts = split_by_dataset(summary).values()
+    parts = split_into_sections(summary).values()
     judged = [part for part in parts if any(c.differences for c in part.conditions)]
     if len(parts) == 1 or not judged:
         return ""
     if any(c.verdict is Verdict.NO_VERDICT for c in summary.conditions):
         return ""
     choices = [recommend_condition(part) for part in judged]
-    names = Counter(summary.plan.format_name(c.planned, c.candidate, "dataset") for c in choices)
-    tally = format_list(
-        [f"{name} on {format_count(count, 'data set')}" for name, count in names.most_common()],
-        3,
-        "; ",
-    )
+    counts = Counter(map(quote_label, choices))
+    tally = join_phrases([f"{label} on {count}" for label, count in counts.most_common()], 3)
     better_count = sum(c.verdict is Verdict.BETTER for c in choices)
     return (
-        f"A gain is shown on {better_count or 'none'} of {len(parts)} data sets, and the best "
-        f"estimate is {tally}."
+        f"A gain is shown on {better_count or 'none'} of the {len(parts)} data sets; the best "
+        f"estimate is {tally} of them."
     )
 
 
@@ -114,25 +110,25 @@ def describe_answer(summary: Summary) -> str:
     if best.verdict is Verdict.BETTER:
         return describe_winner(summary, best)
     if not counts:
-        value = format_number(best.get_mean(column) or 0, column)
-        return f"Nothing is compared; the {title} of {best.label} is {value}."
+        value = format_score(best.get_mean(column) or 0, column)
+        return f"Nothing is compared; the {title} of {quote_label(best)} is {value}."
     if better_count := counts[Verdict.BETTER]:
         return (
             f"{format_count(better_count, noun)} improved on another baseline, but "
-            f"{best.label} has the best {title}."
+            f"{quote_label(best)} has the best {title}."
         )
     if unjudged := [c for c in summary.conditions if c.verdict is Verdict.NO_VERDICT]:
         return f"There is no verdict, as {unjudged[0].decision.deciding_effect.obstacle}."
-    kept = best.baseline or best  # a view may lack its baseline
+    kept = quote_label(best.baseline or best)  # a view may lack its baseline
     if counts.keys() <= WITHOUT_GAIN:
-        return f"No {noun} improves {title}, so keep {kept.label}."
+        return f"No {noun} improves {title}, so keep {kept}."
     bound = describe_bound(summary)
     if counts.keys() <= WITHOUT_GAIN | {Verdict.EQUIVALENT}:
-        return f"{bound} Keep {kept.label}."
+        return f"{bound} Keep {kept}."
     difference = best.differences.get(column)
     gain = summary.metric.sign * difference.mean if difference else 0
     if gain <= 0 or not best.decision.is_open:
-        return f"{bound} Keep {kept.label}, the best estimate."
+        return f"{bound} Keep {kept}, the best estimate."
     return (
         f"{bound} Use {describe_subject(best)}, the best estimate, though its gain of "
         f"{format_gain(gain, column)} may be chance."
@@ -147,7 +143,7 @@ def describe_bound(summary: Summary) -> str:
         return f"There are too few distinct runs to tell whether any {noun} improves {title}."
     if bound <= 0:
         return f"No {noun} improves {title}."
-    labels = {c.baseline.label for c in summary.conditions if c.baseline}
+    labels = {quote_label(c.baseline) for c in summary.conditions if c.baseline}
     baseline = labels.pop() if len(labels) == 1 else "its baseline"
     size = format_gain(bound, summary.column)
     if summary.metric.sign < 0:
@@ -170,9 +166,9 @@ def get_selected_difference(summary: Summary, condition: ConditionSummary) -> Di
 def describe_winner(summary: Summary, best: ConditionSummary) -> str:
     assert best.baseline
     change = describe_significant_change(get_selected_difference(summary, best), summary.column)
-    answer = f"Use {describe_subject(best)}: it {change} against {best.baseline.label}."
-    if ties := [condition.label for condition in find_ties(summary, best)]:
-        return f"{answer} It is not clearly ahead of {format_list(ties, 4, '; ')}."
+    answer = f"Use {describe_subject(best)}: it {change} against {quote_label(best.baseline)}."
+    if ties := find_ties(summary, best):
+        return f"{answer} It is not clearly ahead of {join_labels(ties)}."
     return answer
 
 
@@ -188,26 +184,27 @@ def describe_selection(summary: Summary) -> list[str]:
 
 def describe_edges(summary: Summary) -> list[str]:
     """Return a warning if tuning selected values at an end of their range."""
-    labels = defaultdict(list)
+    by_edge = defaultdict(list)
     for condition in summary.conditions:
         for key, end in condition.edges.items():
-            labels[f"the {end} {key}"].append(condition.label)
-    if not labels:
+            by_edge[f"the {end} {key}"].append(condition)
+    if not by_edge:
         return []
-    edges = format_list([f"{edge} for {format_list(labels[edge], 3)}" for edge in labels], 6, "; ")
+    clauses = [f"{edge} for {join_labels(conditions, 3)}" for edge, conditions in by_edge.items()]
+    edges = format_list(clauses, separator="; ")
     return [f"Scores still rise at an edge of the tuned range, so widen it: {edges}."]
 
 
 def describe_caveats(summary: Summary) -> Iterator[str]:
-    if labels := [c.label for c in summary.conditions if c.ignores_seed]:
+    if unseeded := [c for c in summary.conditions if c.ignores_seed]:
         yield (
-            f"The seed had no effect on {format_list(labels, 4, '; ')}: identical runs count once. "
+            f"The seed had no effect on {join_labels(unseeded)}: identical runs count once. "
             "Make training depend on the seed."
         )
     yield from describe_edges(summary)
     best, column = recommend_condition(summary), f"val_{summary.metric.name}"
-    if labels := [c.label for c in (best, best.baseline) if c and is_still_improving(c, column)]:
+    if improving := [c for c in (best, best.baseline) if c and is_still_improving(c, column)]:
         yield (
-            f"The {parse_column(column).title} of {' and of '.join(labels)} was still improving "
+            f"The {parse_column(column).title} of {join_labels(improving)} was still improving "
             "at the last epoch, so more epochs may change the answer."
         )

@@ -8,23 +8,13 @@ from dropexp.analysis.summary import compare_conditions, replay_decisions, summa
 from dropexp.core.errors import InputError
 from dropexp.core.text import format_list
 from dropexp.report.headline import describe_headline
-from dropexp.report.numbers import format_number
+from dropexp.report.numbers import format_score
 from dropexp.report.terminal import render_text_table, wrap_paragraphs
 from dropexp.runner.jobs import group_required_runs
 from dropexp.store.history import read_version
 from dropexp.store.studies import StudyStore
 
-LIST_COLUMNS = (
-    "study",
-    "date",
-    "conditions",
-    "seeds",
-    "finished",
-    "state",
-    "metric",
-    "best",
-    "message",
-)
+LIST_COLUMNS = ("study", "date", "finished", "best", "message")
 
 
 def describe_study(store: StudyStore) -> list[str]:
@@ -35,14 +25,12 @@ def describe_study(store: StudyStore) -> list[str]:
     states = [f"{n} {status}" for status, n in counts.items() if status not in ("done", "pruned")]
     compare_conditions(summary, summary.conditions, [summary.column, f"{summary.held_out}_loss"])
     best = recommend_condition(summary)
-    mean = best.get_mean(summary.column)
+    column, mean = summary.column, best.get_mean(summary.column)
     versions = [read_version(store, n) for n in range(store.count_versions(), 0, -1)]
     return [
         versions[0].date[:10],
-        *map(str, (len(summary.conditions), len(plan.seeds), finished)),
-        ", ".join(states) or "complete",
-        summary.column,
-        "" if mean is None else f"{best.label} ({format_number(mean, summary.column)})",
+        ", ".join([finished, *states]),
+        "" if mean is None else f"{best.label} ({column} {format_score(mean, column)})",
         next((each.message for each in versions if each.message), ""),
     ]
 

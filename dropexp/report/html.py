@@ -8,7 +8,6 @@ from typing import Any
 from jinja2 import Environment, PackageLoader
 from markupsafe import Markup, escape
 
-from dropexp.analysis.datasets import split_by_dataset
 from dropexp.analysis.summary import Summary
 from dropexp.core.text import format_count, render_yaml
 from dropexp.report import tables
@@ -16,6 +15,7 @@ from dropexp.report.content import Report
 from dropexp.report.headline import build_headline, describe_overall, list_headlines
 from dropexp.report.ingredients import add_ingredient_columns
 from dropexp.report.method import describe_method, list_definitions
+from dropexp.report.names import split_into_sections
 from dropexp.report.notes import describe_notes, describe_pairing
 from dropexp.runner.jobs import list_required_runs
 lazy from dropexp.report import figures
@@ -50,7 +50,7 @@ def describe_provenance(summary: Summary) -> list[str]:
 
 def build_section(report: Report, part: Summary, gap_png: bytes | None) -> dict[str, Any]:
     """Return the answer for one data set, with its figures and its table."""
-    table = tables.build_table(part, report.columns or tables.list_main_columns(part))
+    table = tables.build_main_table(part, report.columns)
     return {
         "headline": build_headline(part),
         "images": figures.render_answer_images(part, gap_png),
@@ -61,8 +61,10 @@ def build_section(report: Report, part: Summary, gap_png: bytes | None) -> dict[
 
 def render_page(report: Report, gap_png: bytes | None = None) -> str:
     """Return report.html with its figures embedded. `gap_png` avoids drawing that one again."""
-    summary, all_tables = report.summary, report.build_tables()
-    shown = [column.name for table in all_tables.values() for column in table]
+    summary, detail_tables = report.summary, report.build_detail_tables()
+    all_tables = tables.build_main_table(summary, report.columns), *detail_tables.values()
+    shown = [column.name for table in all_tables for column in table]
+    pairing = list(describe_pairing(summary))  # which the method paragraph has
     return render_template(
         "report.html",
         name=summary.plan.name,
@@ -70,16 +72,15 @@ def render_page(report: Report, gap_png: bytes | None = None) -> str:
         overall=describe_overall(summary),
         sections={
             name: build_section(report, part, None if name else gap_png)
-            for name, part in split_by_dataset(summary).items()
+            for name, part in split_into_sections(summary).items()
         },
         findings=report.get_findings(),
-        notes=describe_notes(summary),
+        notes=[note for note in describe_notes(summary) if note not in pairing],
         checks=report.checks,
         images=figures.render_page_images(summary),
-        tables=dict(list(all_tables.items())[1:]),
+        tables=detail_tables,
         definitions=list_definitions(summary, shown),
         method=describe_method(summary),
-        pairing=list(describe_pairing(summary)),
         config=render_yaml(summary.plan.config),
         provenance=describe_provenance(summary),
     )
@@ -87,12 +88,10 @@ def render_page(report: Report, gap_png: bytes | None = None) -> str:
 
 def render_notebook(summary: Summary) -> str:
     """Return the headline and the main table as an HTML fragment."""
-    table = tables.build_table(summary, tables.list_main_columns(summary))
-    overall, headlines = describe_overall(summary), list_headlines(summary)
     return render_template(
         "notebook.html",
-        overall=overall,
-        headlines=headlines,
-        table=table,
+        overall=describe_overall(summary),
+        headlines=list_headlines(summary),
+        table=tables.build_main_table(summary),
         units=tables.describe_units(summary),
     )

@@ -1,4 +1,4 @@
-"""The output of `list`, `show` and `run --dry-run`."""
+"""The output of `show` and `run --dry-run`."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -147,13 +147,14 @@ def quote_exponents(value: Any) -> Any:
 def render_dry_run(summary: Summary, jobs: Sequence[Job]) -> str:
     """Return the seeds of each condition that are done, and those that `jobs` would train."""
     plan, to_train = summary.plan, {job.key[:2] for job in jobs}
+    required = group_required_runs(summary)
     table = [["condition", "seeds done", "seeds to train"]]
-    for id_, runs in group_required_runs(summary).items():
+    for id_, runs in required.items():
         done = [run.seed for run in runs if (id_, run.seed) not in to_train]
         pending = [run.seed for run in runs if (id_, run.seed) in to_train]
         cells = (format_seed_ranges(seeds) or "none" for seeds in (done, pending))
         table.append([plan.format_label(plan.candidates[id_]), *cells])
-    total = format_count(sum(map(len, group_required_runs(summary).values())), "run")
+    total = format_count(sum(map(len, required.values())), "run")
     may_grow = plan.is_sequential or any(c.missing_trial_count for c in summary.conditions)
     more = " Their results determine which runs follow." if jobs and may_grow else ""
     return f"{render_text_table(table)}\nWould train {len(jobs):,} of {total}.{more}"

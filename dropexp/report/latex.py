@@ -12,7 +12,8 @@ from dropexp.report.factors import build_factor_table
 from dropexp.report.headline import describe_edges
 from dropexp.report.ingredients import CHECK_MARK, INGREDIENT_COLUMN, add_ingredient_columns
 from dropexp.report.method import describe_method
-from dropexp.report.notes import describe_overrides, format_range
+from dropexp.report.notes import describe_overrides
+from dropexp.report.numbers import format_seed_counts
 from dropexp.report.tables import (
     TEXT_COLUMNS,
     Table,
@@ -123,11 +124,11 @@ def describe_caption(summary: Summary) -> str:
     datasets = dict.fromkeys(
         filter(None, (c.candidate.settings.get("dataset") for c in conditions))
     )
-    seeds = format_range((len(each.done) for each in conditions), "d")
+    seeds = format_seed_counts(conditions)
     location = f" on {', '.join(datasets)}" if datasets else ""
     sentences = [
         f"{title[0].upper()}{title[1:]} in the study {summary.plan.name}"
-        f"{location}: mean ± SD over {seeds} seeds, with the best value in bold.",
+        f"{location}: mean ± SD over {seeds}, with the best value in bold.",
         DIFFERENCE_NOTE if summary.comparison_count else "",
         *describe_edges(summary),
         *describe_overrides(summary),

@@ -10,7 +10,7 @@ from dropexp.report.content import Report
 from dropexp.report.headline import describe_overall, list_headlines
 from dropexp.report.ingredients import add_ingredient_columns
 from dropexp.report.method import describe_method
-from dropexp.report.tables import Table, describe_units
+from dropexp.report.tables import Table, build_main_table, describe_units
 
 # An underscore inside of a word is plain text already, which keeps setting names legible.
 SPECIAL = re.compile(r"[\\`*\[\]<>&|$~#@]|(?<![^\W_])_|_(?![^\W_])")
@@ -40,12 +40,11 @@ def render_headlines(summary: Summary) -> Iterator[str]:
 def render_markdown(report: Report) -> str:
     summary = report.summary
     checks = render_bullets(map(format_check, report.checks))
-    tables = list(report.build_tables().values())
     parts = (
         f"## {escape_text(summary.plan.name)}",
         *render_headlines(summary),
-        *(render_table(add_ingredient_columns(summary, each)) for each in tables[:1]),
-        *map(render_table, tables[1:]),
+        render_table(add_ingredient_columns(summary, build_main_table(summary, report.columns))),
+        *map(render_table, report.build_detail_tables().values()),
         escape_text(describe_units(summary)),
         render_bullets(report.get_findings()),
         f"### Expectations\n\n{checks}" if checks else "",

@@ -8,7 +8,8 @@ from dropexp.analysis.summary import Summary
 from dropexp.core.metrics import METRICS, SPLIT_NAMES, parse_column
 from dropexp.core.settings import Role
 from dropexp.core.text import format_count, format_settings, format_value
-from dropexp.report.notes import describe_pairing, format_range
+from dropexp.report.notes import describe_pairing
+from dropexp.report.numbers import format_range, format_seed_counts
 from dropexp.study.ablation import FULL_RECIPE
 from dropexp.study.plan import Candidate, Plan
 
@@ -117,7 +118,7 @@ def describe_training(summary: Summary) -> Iterator[str]:
             continue
         shared = [key for key in candidate.user_settings if key not in plan.varying]
         values = format_settings(select_values(plan, candidate, shared))
-        subject = f" of {plan.get_display_name(backend_key)}" if backend_key else ""
+        subject = f" of “{plan.get_display_name(backend_key)}”" if backend_key else ""
         details = f", with {values}" if values else ""
         yield f"The models{subject} were trained by other code{details}."
 
@@ -131,12 +132,12 @@ def describe_method_values(summary: Summary) -> Iterator[str]:
             continue
         keys = [k for k in plan.varying if k not in (*plan.swept, *condition.planned.tuned)]
         if values := select_values(plan, condition.candidate, keys):
-            yield f"For {plan.get_display_name(name)} we set {format_settings(values)}."
+            yield f"For “{plan.get_display_name(name)}” we set {format_settings(values)}."
     if plan.ablated:
         yield f"We removed ingredients by setting {format_settings(plan.config['ablate'])}."
 
 
-def format_space(space: Mapping[str, Any]) -> str:
+def format_search_space(space: Mapping[str, Any]) -> str:
     def format_item(item: Any) -> str:
         if not isinstance(item, Mapping):
             return format_value(tuple(item) if isinstance(item, list) else item)
@@ -153,11 +154,12 @@ def describe_search(summary: Summary) -> Iterator[str]:
         yield f"We varied {key} over {', '.join(filter(None, values))}."
     if not plan.tuned:
         return
-    methods = plan.config.get("methods", {}).items()
-    spaces = {"every condition": plan.config.get("tune")} | {n: m.get("tune") for n, m in methods}
-    for name, space in spaces.items():
-        if space:
-            yield f"For {plan.get_display_name(name)} we tuned {format_space(space)}."
+    if plan.config.get("tune"):
+        yield f"For every condition we tuned {format_search_space(plan.config['tune'])}."
+    for name, method in plan.config.get("methods", {}).items():
+        if method.get("tune"):
+            search_space = format_search_space(method["tune"])
+            yield f"For “{plan.get_display_name(name)}” we tuned {search_space}."
     counts = (len(c.planned.get_first_search()) for c in summary.conditions if c.planned.tuned)
     scope = "One search for all seeds" if plan.tune_seeds else "A search for each seed"
     pruning = ", with median pruning" if any(each.is_pruned for each in plan.conditions) else ""
@@ -189,7 +191,6 @@ def describe_software(summary: Summary) -> Iterator[str]:
 def describe_method(view: Summary) -> str:
     """Return one paragraph on the whole study: data, training, search, seeds, test, software."""
     summary = view.study_summary
-    seeds = format_range((len(each.done) for each in summary.conditions), "d")
     pairing = list(describe_pairing(summary)) or [
         "A seed fixes the split, the initial weights and the batch order, so differences are "
         "paired by seed. The 95% t intervals cover the variance between seeds and "
@@ -201,7 +202,7 @@ def describe_method(view: Summary) -> str:
         *describe_training(summary),
         *describe_method_values(summary),
         *describe_search(summary),
-        f"Each condition has {seeds} seeds{stages}.",
+        f"Each condition has {format_seed_counts(summary.conditions)}{stages}.",
         *pairing,
     ]
     if summary.comparison_count:

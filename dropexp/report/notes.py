@@ -1,7 +1,7 @@
 """Notes on the runs, the design and the data, which qualify the findings."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dropexp.analysis.conditions import Exclusion
@@ -10,7 +10,8 @@ from dropexp.analysis.summary import Summary
 from dropexp.core.metrics import SPLIT_NAMES, parse_column
 from dropexp.core.records import RunStatus
 from dropexp.core.text import format_count, format_list, format_value
-from dropexp.report.numbers import format_number
+from dropexp.report.names import join_labels, quote_label
+from dropexp.report.numbers import format_number, format_range
 from dropexp.runner.jobs import list_required_runs
 
 
@@ -54,12 +55,12 @@ def describe_shared_seeds(summary: Summary) -> list[str]:
         if baseline and seeds and column in condition.differences:
             for owner, partner in (baseline, condition), (condition, baseline):
                 if len(seeds) < len(owner.done):
-                    partners[owner, seeds].append(partner.label)
+                    partners[owner, seeds].append(partner)
     clauses = [
-        f"{owner.label} has "
+        f"{quote_label(owner)} has "
         f"{format_number(owner.get_seed_values(column, list(seeds)).mean(), column)} on the "
-        f"{format_count(len(seeds), 'seed')} compared with {format_list(labels, 2, ' and ')}"
-        for (owner, seeds), labels in partners.items()
+        f"{format_count(len(seeds), 'seed')} compared with {join_labels(group, 2)}"
+        for (owner, seeds), group in partners.items()
     ]
     return (
         [f"Differences use shared seeds only: {format_list(clauses, 3, '; ')}."] if clauses else []
@@ -69,14 +70,14 @@ def describe_shared_seeds(summary: Summary) -> list[str]:
 def describe_worse_loss(summary: Summary) -> list[str]:
     """Return a warning if the loss is significantly worse where the verdict is not."""
     loss = f"{summary.held_out}_loss"
-    labels = [
-        c.label
+    worse = [
+        c
         for c in summary.conditions
         if c.baseline and c.verdict is not Verdict.WORSE and c.decision.get_effect(loss).sign < 0
     ]
-    if loss == summary.column or not labels:
+    if loss == summary.column or not worse:
         return []
-    return [f"The {parse_column(loss).title} is worse with {format_list(labels, 4, '; ')}."]
+    return [f"The {parse_column(loss).title} is worse for {join_labels(worse)}."]
 
 
 def describe_runs(summary: Summary) -> Iterator[str]:
@@ -206,10 +207,10 @@ def describe_pairing(summary: Summary) -> Iterator[str]:
             "initial weights or batch order. Intervals cover the variance between seeds, and not "
             "the sampling variance of a held-out set that all seeds share."
         )
-    if unpaired := [c.label for c in summary.conditions if c.baseline and not c.is_paired]:
+    if unpaired := [c for c in summary.conditions if c.baseline and not c.is_paired]:
         yield (
             "These do not share their baseline's seeds, so they get an unpaired Welch interval: "
-            f"{format_list(unpaired, separator='; ')}."
+            f"{join_labels(unpaired, 6)}."
         )
 
 
@@ -227,13 +228,6 @@ def describe_tuning(summary: Summary) -> Iterator[str]:
         )
     if any(each.is_pruned for each in plan.conditions):
         yield "Trials that were behind after a quarter or after half of their epochs were pruned."
-
-
-def format_range(values: Iterable[float], spec: str) -> str:
-    """Return text such as "3 to 5", or one number if both ends read alike."""
-    ordered = sorted(values)
-    low, high = format(ordered[0], spec), format(ordered[-1], spec)
-    return low if low == high else f"{low} to {high}"
 
 
 def describe_floor(summary: Summary) -> Iterator[str]:

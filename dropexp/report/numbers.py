@@ -1,5 +1,7 @@
 """Metric values as text: fractions in percent or points, and other numbers to three digits."""
 
+from collections.abc import Iterable
+
 from dropexp.analysis.conditions import ConditionSummary
 from dropexp.analysis.intervals import Difference
 from dropexp.core.metrics import Unit, parse_column
@@ -14,12 +16,31 @@ def format_number(value: float, column: str, is_signed: bool = False) -> str:
     return format(unit.value * value, spec).removesuffix(".")
 
 
+def format_score(value: float, column: str) -> str:
+    """Return text such as "81.2%", for a sentence or a legend."""
+    is_fraction = parse_column(column).metric.unit is Unit.FRACTION
+    return format_number(value, column) + ("%" if is_fraction else "")
+
+
 def format_bound(value: float, column: str, is_signed: bool = True) -> str:
     """Return an interval's end, with the digits that show on which side of zero it lies."""
     text = format_number(value, column, is_signed)
     if value and not float(text):
-        return f"{parse_column(column).metric.unit.value * value:{'+' * is_signed}.1g}"
+        return f"{parse_column(column).metric.unit.value * value:{'+' if is_signed else ''}.1g}"
     return text
+
+
+def format_range(values: Iterable[float], spec: str) -> str:
+    """Return text such as "3 to 5", or one number if both ends read alike."""
+    ordered = sorted(values)
+    low, high = format(ordered[0], spec), format(ordered[-1], spec)
+    return low if low == high else f"{low} to {high}"
+
+
+def format_seed_counts(conditions: Iterable[ConditionSummary]) -> str:
+    """Return text such as "1 seed" or "5 to 20 seeds", of the runs that count."""
+    counts = format_range((len(each.done) for each in conditions), "d")
+    return "1 seed" if counts == "1" else f"{counts} seeds"
 
 
 def format_mean_and_sd(condition: ConditionSummary, column: str) -> str:
@@ -34,9 +55,9 @@ def format_interval(condition: ConditionSummary, column: str) -> str:
     return format_difference(difference, column) if difference else ""
 
 
-def format_difference(d: Difference, column: str) -> str:
-    mean = format_number(d.mean, column, True)
-    ends = [format_bound(end, column) for end in (d.low, d.high) if end is not None]
+def format_difference(difference: Difference, column: str) -> str:
+    mean = format_number(difference.mean, column, is_signed=True)
+    ends = [format_bound(e, column) for e in (difference.low, difference.high) if e is not None]
     return f"{mean} [{', '.join(ends)}]" if ends else mean
 
 

@@ -65,10 +65,10 @@ def build_statistics(summary: Summary, condition: ConditionSummary) -> dict[str,
     record |= get_means(summary.columns)
     for column in summary.compared_columns:
         if not column.startswith("train_"):
-            d = condition.differences.get(column)
-            record[f"d_{column}"] = d and d.mean
-            record[f"d_{column}_low"] = d and d.low
-            record[f"d_{column}_high"] = d and d.high
+            difference = condition.differences.get(column)
+            record[f"d_{column}"] = difference and difference.mean
+            record[f"d_{column}_low"] = difference and difference.low
+            record[f"d_{column}_high"] = difference and difference.high
             record[f"d_{column}_p"] = None  # for its position; p-values have their own rounding
             if condition.has_interval(column):
                 p_values[f"d_{column}_p"] = float(f"{condition.p_values[column]:.4g}")

@@ -207,6 +207,11 @@ def build_table(summary: Summary, names: Sequence[str]) -> Table:
     return table
 
 
+def build_main_table(summary: Summary, columns: Sequence[str] = ()) -> Table:
+    """Return the `columns` that the user chose, or else the main ones."""
+    return build_table(summary, columns or list_main_columns(summary))
+
+
 def build_tuning_table(summary: Summary) -> Table:
     """Return the selected values of each condition, or nothing without tuning."""
     cells = [

@@ -21,7 +21,7 @@ from dropexp.report.notes import (
     describe_shared_seeds,
     describe_worse_loss,
 )
-from dropexp.report.tables import Table, build_table, describe_units, list_main_columns
+from dropexp.report.tables import Table, build_main_table, describe_units
 
 MAX_TEXT_WIDTH, UNLIMITED_WIDTH = 100, 10**6
 LABEL_WIDTH, MIN_LABEL_WIDTH = 38, 12  # labels wrap at the first, or later to keep the difference
@@ -36,21 +36,29 @@ def measure_longest_word(cells: Sequence[str]) -> int:
     return max(map(cell_len, " ".join(cells).split()), default=0)
 
 
-def fit_column_widths(columns: Sequence[Sequence[str]], width: int) -> list[int]:
-    """Narrow the labels, or the wider of only two columns, at most to their longest word."""
+def fit_column_widths(
+    columns: Sequence[Sequence[str]], width: int, wrapped_count: int | None
+) -> list[int]:
+    """Narrow the widest of the first `wrapped_count` columns, at most to its longest word."""
     widths = [max(map(cell_len, column)) for column in columns]
-    minimums = [measure_longest_word(column) for column in columns[: 2 if len(columns) == 2 else 1]]
+    minimums = list(map(measure_longest_word, columns[:wrapped_count]))
     for _ in range(sum(widths) + 2 * (len(widths) - 1) - width):
         if wrappable := [i for i, minimum in enumerate(minimums) if widths[i] > minimum]:
             widths[max(wrappable, key=widths.__getitem__)] -= 1
     return widths
 
 
-def render_text_table(rows: Sequence[Sequence[str]], width: int = UNLIMITED_WIDTH) -> str:
-    """Align the columns. If they exceed `width`, text wraps between words."""
+def render_text_table(
+    rows: Sequence[Sequence[str]], width: int | None = None, wrapped_count: int | None = None
+) -> str:
+    """Align the columns. Beyond `width`, the first `wrapped_count` (or all) wrap between words.
+
+    The default `width` is the terminal's. Redirected output has none, so that a row is one line.
+    """
+    width = width or shutil.get_terminal_size((UNLIMITED_WIDTH, 0)).columns
     rows = [[sanitize_text(cell).replace("\n", " ") for cell in row] for row in rows]
     table = rich.table.Table(box=None, pad_edge=False, show_header=False)
-    for column_width in fit_column_widths(list(zip(*rows, strict=True)), width):
+    for column_width in fit_column_widths(list(zip(*rows, strict=True)), width, wrapped_count):
         table.add_column(width=column_width)
     for row in rows:
         table.add_row(*map(Text, row))
@@ -75,7 +83,8 @@ def iterate_sections(table: Table) -> Iterator[str]:
     while remaining:
         count = count_fitting_columns([labels, *remaining], main_count)
         columns = ([column.name, *column.cells] for column in (labels, *remaining[:count]))
-        yield render_text_table(list(zip(*columns, strict=True)), get_terminal_width())
+        rows = list(zip(*columns, strict=True))
+        yield render_text_table(rows, get_terminal_width(), wrapped_count=1 if count > 1 else 2)
         remaining, main_count = remaining[count:], 0
 
 
@@ -94,7 +103,7 @@ def render_answer(summary: Summary, sections: Iterable[str]) -> str:
 
 def render_brief_report(summary: Summary, columns: Sequence[str] = ()) -> str:
     """Return one table and the answer. Without `columns`, it has the main ones that fit."""
-    table = build_table(summary, columns or list_main_columns(summary))
+    table = build_main_table(summary, columns)
     if not columns:
         table = table[: 1 + max(MAIN_COLUMN_COUNT, count_fitting_columns(table))]
     return render_answer(summary, iterate_sections(table))
@@ -104,7 +113,7 @@ def render_terminal(report: Report) -> str:
     """Return one table, the answer and its limitations, or with `report.details` everything."""
     summary = report.summary
     if report.details:
-        tables = report.build_tables().values()
+        tables = build_main_table(summary, report.columns), *report.build_detail_tables().values()
         sections = [section for table in tables for section in iterate_sections(table)]
         notes = [*describe_limitations(summary), *describe_background(summary)]
         parts = [

@@ -201,8 +201,8 @@ class Scheduler:
             reason = event.reason if event.reason.endswith("\n") else f"{event.reason}. "
             logger.error(
                 f"{job.label} failed: {reason}For the traceback: "
-                f"dropexp show {shlex.quote(format_path(job.run.directory.parents[2]))} "
-                f"--run {job.candidate.id[:8]}/{job.run.seed}"
+                f"`dropexp show {shlex.quote(format_path(job.run.directory.parents[2]))} "
+                f"--run {job.candidate.id[:8]}/{job.run.seed}`"
             )
         else:
             logger.error(f"{job.label} failed {attempt_count} times: {event.reason}.")

@@ -111,8 +111,8 @@ def load_document(config: Config, overrides: Mapping[str, Any] | None = None) ->
     path = None if isinstance(config, Mapping) else Path(config).expanduser()
     if path and path.suffix.lower() in {".npz", *TABLE_SUFFIXES, *COMPRESSION_SUFFIXES} - {".txt"}:
         raise InputError(
-            f"{path} is data, and not a study. To write a study for it: "
-            f"dropexp init {shlex.quote(str(path))}"
+            f"{path} is data, and not a study. To write a study for it, run "
+            f"`dropexp init {shlex.quote(str(path))}`"
         )
     datasets: dict[str, Any] = {}
     root = (

@@ -68,7 +68,7 @@ def test_ablation_ranks_ingredients_by_cost():
     results = dropexp.run(config | {"ablate": ["small", "unused", "large"]}, trainer=train_model)
     assert results.summary["method"].tolist()[::2] == ["full", "without unused", "all off"]
     assert "accuracy: large by 10.0 points (10.0 to 10.0); small by 2.0" in results.headline
-    assert "Not shown to matter for validation accuracy: unused." in results.headline
+    assert "Removing unused is not shown to change validation accuracy." in results.headline
 
 
 def test_ablation_searches_again_for_each_condition_and_continues_from_its_directory():

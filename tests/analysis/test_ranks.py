@@ -17,8 +17,8 @@ def test_methods_are_ranked_across_datasets():
     ranks = json.loads(dropexp.run("study.yaml").report("json"))["mean_ranks"]
     assert ranks == {"plain": 1, "overregularized": 2}
     overall, *answers = dropexp.load().headline.split("\nOn ")
-    assert (
-        overall
-        == "A gain is shown on none of 2 data sets, and the best estimate is plain on 2 data sets."
+    assert overall == (
+        'A gain is shown on none of the 2 data sets; the best estimate is "plain" on 2 of them.'
     )
     assert [answer.partition(":")[0] for answer in answers] == ["blobs.npz", "other.npz"]
+    assert all('"plain"' in answer and answer.count(".npz") == 1 for answer in answers)

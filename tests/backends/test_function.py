@@ -63,7 +63,7 @@ def test_exception_fails_only_its_run():
     errors = run_cli("run", write_trainer_study("{keep_ratio: [0.1, 1]}"), status=1).stderr
     summary = dropexp.load().summary
     assert (summary["n"].tolist(), summary["verdict"][1]) == ([0, 2], "baseline")
-    traceback = run_cli("show", "--run", errors.partition("--run ")[2].split()[0]).stdout
+    traceback = run_cli("show", "--run", errors.partition("--run ")[2].split("`")[0]).stdout
     assert 'raise KeyError("user mistake")' in traceback
     assert os.fspath(Path.cwd()) not in traceback
 

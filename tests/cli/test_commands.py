@@ -36,7 +36,7 @@ def test_init_run_plot_and_report():
     with Image.open("results/demo/gap.png") as image:
         assert np.asarray(image).std() > 10
     for name, start_of_file in ("a.svg", b"<?xml"), ("new/a.PDF", b"%PDF"):
-        run_cli("plot", "configs/demo.yaml", "--out", name)
+        run_cli("plot", "configs/demo.yaml", "--kind=response", "--out", name)
         assert Path(name).read_bytes().startswith(start_of_file)
     assert table in run_cli("report", "results/demo").stdout
     assert Path("results/demo/report.html").exists()

@@ -6,6 +6,7 @@ import pytest
 from helpers import run_cli, write_study
 
 import dropexp
+from dropexp.report.names import join_phrases
 
 
 def test_headline_prefers_a_higher_baseline_to_a_gain_on_a_lower_one():
@@ -17,9 +18,9 @@ def test_headline_prefers_a_higher_baseline_to_a_gain_on_a_lower_one():
     ]
     results = dropexp.import_runs(pd.DataFrame(rows))
     assert results.summary["verdict"].tolist() == ["baseline", "better", "baseline", "worse"]
-    assert "width 1000, no regularizer has the best" in results.headline
+    assert '"width 1000, no regularizer" has the best' in results.headline
     assert (
-        "so keep width 1000, no regularizer"
+        'so keep "width 1000, no regularizer"'
         in results.select_conditions({"width": 1000, "dropout": 0.5}).headline
     )
     assert results.report("csv", columns=["val_acc_sd"]) == results.report(
@@ -28,6 +29,7 @@ def test_headline_prefers_a_higher_baseline_to_a_gain_on_a_lower_one():
     assert "twice" in run_cli("report", "--where=width=100", "--where=width=1000", status=2).stderr
 
 
+@pytest.mark.usefixtures("omit_page_figures")
 def test_range_edge_is_named_in_every_format_and_off_is_no_edge():
     tune = {"l2": [0, 100], "learning_rate": [1e-6, 0.02]}
     results = dropexp.run(write_study(sweep={}, seeds=1, tune=tune))
@@ -35,6 +37,23 @@ def test_range_edge_is_named_in_every_format_and_off_is_no_edge():
     for format in "table", "md", "csv", "json", "latex", "html":
         text = " ".join(results.report(format).replace("\\_", "_").split())
         assert "highest learning_rate" in text
+
+
+@pytest.mark.usefixtures("omit_page_figures")
+def test_sentences_quote_methods_and_a_decided_page_has_no_empty_findings():
+    def train_model(context, gain: float = 0.0):
+        context.log_metrics(val_acc=0.5 + gain + context.seed * (1 + gain) / 1000)
+
+    methods = {"none": {}, "with mixup": {"gain": 0.2}}
+    results = dropexp.run({"seeds": 2, "methods": methods}, trainer=train_model)
+    assert results.headline.startswith('Use "with mixup": it raises')
+    assert results.headline.endswith('against "none".')
+    assert "Nothing is compared" not in results.report("html")
+
+
+def test_phrases_are_joined_with_a_conjunction():
+    joined = [join_phrases(list(letters), limit=2) for letters in ("a", "ab", "abc", "abcd")]
+    assert joined == ["a", "a and b", "a, b and c", "a, b and 2 more"]
 
 
 def test_report_counts_held_out_copies_of_training_examples():

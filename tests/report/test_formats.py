@@ -15,6 +15,7 @@ import dropexp
 from dropexp.report.latex import escape_text
 
 
+@pytest.mark.usefixtures("omit_page_figures")
 def test_reports_include_overrides_and_check_reports_config_fallback():
     run_cli("run", write_study(expect=PASSING_EXPECTATIONS), "--set", "epochs=2")
     Path("study.yaml").unlink()
@@ -30,11 +31,15 @@ def test_reports_include_overrides_and_check_reports_config_fallback():
 MARKUP_NAME = "<b>&$x_1$[red]"
 
 
-def test_user_text_is_escaped_in_every_format():
+def test_user_text_is_escaped_in_every_format(request):
     write_study()
     shutil.copy("blobs.npz", "=1+1.npz")
     np.savez("$\\frac$.npz", **{k: v[:100] for k, v in np.load("blobs.npz").items()})
     run_cli("run", write_study(name=MARKUP_NAME, sweep={"dataset": ["$\\frac$.npz", "=1+1.npz"]}))
+
+    run_cli("plot", "--out", "out.svg")  # as mathematics, \frac would not even parse
+    assert "DejaVuSans-Oblique" not in Path("out.svg").read_text()
+    request.getfixturevalue("omit_page_figures")
 
     def report(format):
         run_cli("report", "--format", format, "--out", "out")
@@ -52,27 +57,19 @@ def test_user_text_is_escaped_in_every_format():
     results = dropexp.load()
     assert results.summary["dataset"].iloc[-1] == results.metrics["dataset"].iloc[-1] == "=1+1.npz"
     assert MARKUP_NAME in run_cli("list").stdout
-    run_cli("plot", "--out", "out.svg")  # as mathematics, \frac would not even parse
-    assert "DejaVuSans-Oblique" not in Path("out.svg").read_text()
 
 
-def test_html_report_is_self_contained_and_starts_with_headline():
-    run_cli("run", write_study())
-    page = Path(run_cli("report", "--format", "html").stdout.strip()).read_text("utf-8")
-    assert page.index(dropexp.load().headline.splitlines()[0]) < page.index("<h2>")
-    assert page.count("src=") == page.count('src="data:image/png') == 4
-    assert "96 training, 24 validation" in page
-
-
-@pytest.mark.parametrize("width", [60, 80, 100])
-def test_terminal_report_fits_its_width(width, monkeypatch):
-    monkeypatch.setenv("COLUMNS", str(width))
+def test_terminal_output_fits_its_width(monkeypatch):
     sweep = {"keep_ratio": [1, 0.5], "label_smoothing": [0, 0.123456], "weight_decay": [0, 1e-9]}
-    results = dropexp.run(write_study(sweep=sweep, epochs=1))
-    text = results.report()
-    assert max(map(len, text.splitlines())) <= width
-    assert text.splitlines()[1].split()[:3] == ["no", "regularizer", "baseline"]
-    assert not re.search(r"-0\.0(?!\d)", text)
+    results = dropexp.run(write_study(sweep=sweep, epochs=1), message="a long note " * 9)
+    for width in 60, 80, 100:
+        monkeypatch.setenv("COLUMNS", str(width))
+        text = results.report()
+        assert max(map(len, text.splitlines())) <= width
+        assert text.splitlines()[1].split()[:3] == ["no", "regularizer", "baseline"]
+        assert not re.search(r"-0\.0(?!\d)", text)
+        for command in ["list"], ["show"], ["history"], ["run", "study.yaml", "--dry-run"]:
+            assert max(map(len, run_cli(*command).stdout.splitlines())) <= width, command
 
 
 def test_latex_notebook_and_selected_columns_are_rendered():
@@ -92,9 +89,13 @@ def test_latex_notebook_and_selected_columns_are_rendered():
     assert "val_auc?" in run_cli("report", "--columns", "val_au", status=2).stderr
 
 
-def test_page_opens_with_answer_and_explains_its_method_and_terms():
+def test_page_is_self_contained_opens_with_answer_and_explains_its_method_and_terms():
     config = write_study(tune={"l2": {"min": 0.01, "max": 0.1, "log": True}}, trials=2)
-    page = dropexp.run(config).report("html")
+    headline = dropexp.run(config).headline
+    page = Path(run_cli("report", "--format", "html").stdout.strip()).read_text("utf-8")
+    assert page.index(headline.splitlines()[0]) < page.index("<h2>")
+    assert page.count("src=") == page.count('src="data:image/png') == 4
+    assert "72 training, 24 validation" in page
     parts = '"headline"', 'alt="Learning curves', "<table>", 'alt="Differences', "<details"
     positions = [page.index(text) for text in parts]
     assert "<details open" not in page

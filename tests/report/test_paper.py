@@ -25,7 +25,7 @@ def test_labels_rename_conditions_without_training_or_a_new_version():
     assert r"| \*Ours\* \<b\>\& |" in markdown
     assert "for 2 comparisons" in markdown
     assert "shows 1 of the 3 conditions" in markdown
-    for text in "one hidden layer of 8 units", "For decay we set l2 0.01.", "NumPy":
+    for text in "one hidden layer of 8 units", "For “decay” we set l2 0.01.", "NumPy":
         assert text in markdown
         assert text in results.report("latex")
     Path("study.yaml").unlink()
@@ -58,7 +58,8 @@ def test_ablation_table_has_a_check_mark_for_each_ingredient():
         "| without keep_ratio |  | ✓ |",
         "| without l2 | ✓ |  |",
         "| all off |  |  |",
-        "For full we set keep_ratio 0.5, l2 0.01.",
+        "Each condition has 1 seed.",
+        "For “full” we set keep_ratio 0.5, l2 0.01.",
     ):
         assert row in markdown
 

@@ -125,6 +125,6 @@ def test_exception_fails_the_run_once_and_keeps_its_traceback(tmp_path, monkeypa
     errors = run_cli("run", "study.yaml", status=1).stderr
     assert "Trying again" not in errors
     assert [row["n"] for row in read_csv("results/study/summary.csv")] == ["1", "0"]
-    config = run_cli("show", "--run", re.search(r"--run (\S+)", errors)[1]).stdout
+    config = run_cli("show", "--run", re.search(r"--run (\S+)`", errors)[1]).stdout
     assert 'File "sitecustomize.py", line 2' in config
     assert "ZeroDivisionError" in config

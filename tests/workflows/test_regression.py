@@ -208,5 +208,5 @@ def test_command_method_is_compared_on_the_data_of_its_baseline():
     methods = {"network": {}, "script": {"command": f'"{sys.executable}" train.py {{seed}}'}}
     results = run_table(make_table(), methods=methods, test_size=40)
     assert list(results.summary["verdict"]) == ["baseline", "worse"]
-    assert results.headline.startswith("No method improves test RMSE, so keep network")
+    assert results.headline.startswith('No method improves test RMSE, so keep "network"')
     assert results.report("latex").count(r"\textbf{9.") == 0  # it is not the best of its own data

@@ -40,7 +40,7 @@ def test_trials_use_tune_seeds_and_only_selected_candidates_are_reported():
         summary["learning_rate"][winners["method"]] == winners["learning_rate"].to_numpy()
     ).all()
     assert set(results.metrics["seed"]) == {0, 1}
-    assert "Dropout as selected (" in results.findings[0]
+    assert '"Dropout" as selected (' in results.findings[0]
     assert "keep_ratio" in results.findings[0].partition(")")[0]
     for format in "table", "md", "csv", "json", "latex", "html":
         assert str(summary["keep_ratio"]["Dropout"]) in results.report(format, details=True)
@@ -86,7 +86,7 @@ def test_each_seed_reports_the_winner_of_its_own_search():
     assert final["val_acc"].tolist() == pytest.approx(winners["val_acc"].tolist(), abs=1e-6)
     medians = winners.groupby("method", sort=False)["learning_rate"].median()
     assert results.summary["learning_rate"].tolist() == pytest.approx(medians.tolist())
-    assert results.findings[0].startswith("dropout changes")
+    assert results.findings[0].startswith('"dropout" changes')
     assert len(results.predict("blobs.npz", {"method": "dropout"})) == 120
     assert not dropexp.run("study.yaml", set={"prune": False}).trials["pruned"].any()
 

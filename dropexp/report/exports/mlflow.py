@@ -45,8 +45,8 @@ def open_experiment(client: Any, name: str, uri: str) -> str:
     if experiment and experiment.lifecycle_stage == "deleted":
         raise InputError(
             f"The MLflow experiment {name} is deleted, and its name remains reserved. Choose "
-            f"another --out, or set MLFLOW_TRACKING_URI to {redact_url(uri)} and run: "
-            f"mlflow experiments restore --experiment-id {experiment.experiment_id}"
+            f"another --out, or set MLFLOW_TRACKING_URI to {redact_url(uri)} and run "
+            f"`mlflow experiments restore --experiment-id {experiment.experiment_id}`"
         )
     return str(experiment.experiment_id if experiment else client.create_experiment(name))
 

@@ -5,12 +5,12 @@ from scipy.special import ndtri
 
 from dropexp.core.arrays import Array
 from dropexp.core.errors import InputError
-from dropexp.core.metrics import ECE, NLL, SPLIT_NAMES, Unit
+from dropexp.core.metrics import ECE, NLL, SPLIT_NAMES
 from dropexp.core.metrics.classification import bin_confidence
 from dropexp.report.figures import style
 from dropexp.report.figures.canvas import Canvas, Plot
 from dropexp.report.figures.errors import read_examples
-from dropexp.report.numbers import format_number
+from dropexp.report.numbers import format_score
 
 MIN_BIN_SIZE = 10
 LEVELS = np.array([*np.linspace(0.1, 0.9, 9), 0.95, 0.99])
@@ -43,7 +43,6 @@ def draw_calibration(canvas: Canvas) -> Plot:
     canvas.require_finished_run()
     split, legend_count = canvas.summary.held_out, 0
     field, compute_curve, metric, observed = DIAGRAMS[canvas.summary.plan.task_name]
-    unit = "%" if metric.unit is Unit.FRACTION else ""
     key = "below the diagonal is overconfident"
     plot, sections = canvas.create_sections(min(4.5, 0.85 * canvas.width), key)
     for section, conditions in sections:
@@ -54,7 +53,7 @@ def draw_calibration(canvas: Canvas) -> Plot:
             records = None if mean is None else read_examples(condition, split, field)
             if mean is not None and records is not None:
                 x, y = compute_curve(records)
-                score = format_number(mean, metric.name) + unit
+                score = format_score(mean, metric.name)
                 line_style = canvas.get_style(condition)
                 legend[f"{canvas.get_name(condition)}: {metric.title} {score}"] = line_style
                 axes.plot(100 * x, 100 * y, markersize=3, linewidth=1.2, **line_style._asdict())

@@ -28,7 +28,7 @@ from dropexp.report.figures.style import (
     create_ordered_styles,
     escape_label,
 )
-from dropexp.report.notes import format_range
+from dropexp.report.numbers import format_seed_counts
 
 MAX_CONDITIONS = 60
 DEFAULT_WIDTH, MIN_WIDTH, MAX_WIDTH = 9.0, 2.5, 30.0  # inches
@@ -195,9 +195,7 @@ class Canvas:
 
     def create_plot(self, height: float, key: str) -> Plot:
         """The title gives the number of seeds, the `key` to the marks, and what is omitted."""
-        counts = [len(c.done) for c in self.conditions]
-        noun = "seed" if max(counts) == 1 else "seeds"
-        parts = [f"{format_range(counts, 'd')} {noun}", key]
+        parts = [format_seed_counts(self.conditions), key]
         if missing_count := sum(c.missing_count for c in self.conditions):
             parts.append(f"{format_count(missing_count, 'run')} missing")
         if diverged_count := sum(c.diverged_count for c in self.conditions):
@@ -292,13 +290,15 @@ class Canvas:
             Line2D([], [], color=s.color, linestyle=s.linestyle, linewidth=2)
             for s in styles.values()
         ]
-        options: dict[str, Any] = {
-            "frameon": False,
-            "columnspacing": 1.2,
-            "fontsize": self.font_size,
-        }
-        column_count = math.ceil(len(labels) / line_count)
-        figure.legend(handles, labels, loc="outside lower center", ncols=column_count, **options)
+        figure.legend(
+            handles,
+            labels,
+            loc="outside lower center",
+            ncols=math.ceil(len(labels) / line_count),
+            frameon=False,
+            columnspacing=1.2,
+            fontsize=self.font_size,
+        )
         root = figure.get_figure(root=True)
         assert root
         root.set_figheight(root.get_figheight() + (line_count + 0.5) * self.font_size / 50)

@@ -67,13 +67,10 @@ def draw_floor(canvas: Canvas, axes: Axes, conditions: Conditions, column: str) 
     margin = max(task.floor_margin, (high - low) / 4)
     if low - margin < floor < high + margin:
         axes.axhline(floor, color=style.GREY, linestyle=":", linewidth=1)
-        options = {
-            "color": "#555555",
-            "fontsize": canvas.font_size - 1,
-            "ha": "right",
-            "va": "bottom",
-        }
-        axes.text(1, floor, task.floor_name, transform=axes.get_yaxis_transform(), fontdict=options)
+        font = {"color": style.DARK_GREY, "size": canvas.font_size - 1, "ha": "right"}
+        axes.text(
+            1, floor, task.floor_name, font, va="bottom", transform=axes.get_yaxis_transform()
+        )
 
 
 def draw_overlay(canvas: Canvas, axes: Axes, conditions: Conditions, column: str) -> None:

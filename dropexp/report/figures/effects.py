@@ -27,7 +27,7 @@ def draw_effects(canvas: Canvas) -> Plot:
         # The verdicts are written out, so that no legend is needed and grey print works.
         for index, condition in enumerate(conditions):
             font = {
-                "color": VERDICT_COLORS.get(condition.verdict, "#555555"),
+                "color": VERDICT_COLORS.get(condition.verdict, style.DARK_GREY),
                 "fontsize": canvas.font_size,
                 "va": "center",
             }
@@ -41,12 +41,12 @@ def draw_differences(axes: Axes, conditions: Conditions, column: str) -> None:
     axes.axvline(0, color=style.BLACK, linewidth=0.8)
     scale, extents = style.get_scale(column), [0.0]
     for index, condition in enumerate(conditions):
-        if d := condition.differences.get(column):
+        if difference := condition.differences.get(column):
             effect = condition.decision.get_effect(column)
             color = EFFECT_COLORS[0 if effect.obstacle else effect.sign]
-            ends = [scale * end for end in (d.low, d.high) if end is not None]
-            axes.plot(scale * d.mean, index, "o", color=color, markersize=4)
+            ends = [scale * end for end in (difference.low, difference.high) if end is not None]
+            axes.plot(scale * difference.mean, index, "o", color=color, markersize=4)
             axes.plot(ends, [index] * len(ends), color=color, linewidth=1.6)
-            extents.append(max(map(abs, [scale * d.mean, *ends])))
+            extents.append(max(map(abs, [scale * difference.mean, *ends])))
     if scale == 1:  # a log axis distorts intervals, so only an outlier gets one
         style.choose_axis_scale(axes, "x", [0, median(extents), max(extents)], ratio=100)

@@ -79,8 +79,7 @@ def draw_confusion(canvas: Canvas) -> Plot:
         axes.grid(False)
         if count <= MAX_NAMED_CLASSES:
             labels = [style.escape_label(str(name), 14) for name in names or range(count)]
-            is_long = max(map(len, labels)) * count > 24
-            axes.set_xticks(range(count), labels, rotation=90 if is_long else 0)
+            axes.set_xticks(range(count), labels)
             axes.set_yticks(range(count), labels)
         if count > MAX_ANNOTATED_CLASSES:
             return

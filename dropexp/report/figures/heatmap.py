@@ -40,15 +40,15 @@ def draw_heatmap(canvas: Canvas) -> Plot:
             f"A heatmap needs two swept settings, and {canvas.summary.plan.name} varies "
             f"{', '.join(keys) or 'none'}. Use --where, or try --kind effects."
         )
-    values = {
+    levels = {
         key: list(dict.fromkeys(get_axis_value(c, key) for c in canvas.conditions)) for key in keys
     }
     # The longer list is vertical.
-    values = dict(sorted(values.items(), key=lambda item: -len(item[1])))
+    levels = dict(sorted(levels.items(), key=lambda item: -len(item[1])))
     columns = [canvas.column]
     if not canvas.is_narrow and canvas.gap in canvas.summary.columns:
         columns.append(canvas.gap)
-    height = min(12, 1.3 + 0.3 * max(map(len, values.values())))
+    height = min(12, 1.3 + 0.3 * max(map(len, levels.values())))
     if shows_effect:
         plot = canvas.create_plot(height, "differences from each data set's baseline")
         sections: list[tuple[FigureBase, Conditions]] = [(plot, canvas.conditions)]
@@ -57,15 +57,15 @@ def draw_heatmap(canvas: Canvas) -> Plot:
     for section, conditions in sections:
         panels = create_grid(section, len(columns), len(columns))
         for axes, column in zip(panels, columns, strict=True):
-            draw_cells(canvas, axes, conditions, column, values, shows_effect)
+            draw_cells(canvas, axes, conditions, column, levels, shows_effect)
     return plot
 
 
 def compute_cells(
-    conditions: Conditions, column: str, values: dict[str, list[Any]], shows_effect: bool
+    conditions: Conditions, column: str, levels: dict[str, list[Any]], shows_effect: bool
 ) -> Array:
-    """Return the mean or the effect for each pair of `values`, in displayed units, or NaN."""
-    grid = np.full([len(each) for each in values.values()], np.nan)
+    """Return the mean or the effect for each pair of `levels`, in displayed units, or NaN."""
+    grid = np.full([len(each) for each in levels.values()], np.nan)
     for condition in conditions:
         if not shows_effect:
             value = condition.get_mean(column)
@@ -77,8 +77,8 @@ def compute_cells(
         cell = tuple(
             slice(None)
             if key in condition.candidate.inactive
-            else values[key].index(get_axis_value(condition, key))
-            for key in values
+            else levels[key].index(get_axis_value(condition, key))
+            for key in levels
         )
         grid[cell] = np.nan if value is None else style.get_scale(column) * value
     return grid
@@ -89,10 +89,10 @@ def draw_cells(
     axes: Axes,
     conditions: Conditions,
     column: str,
-    values: dict[str, list[Any]],
+    levels: dict[str, list[Any]],
     shows_effect: bool,
 ) -> None:
-    grid, size = compute_cells(conditions, column, values, shows_effect), canvas.font_size
+    grid, size = compute_cells(conditions, column, levels, shows_effect), canvas.font_size
     colormap = "viridis"
     if shows_effect:  # blue is better
         colormap = "RdBu" if canvas.summary.plan.parse_column(column).sign > 0 else "RdBu_r"
@@ -107,7 +107,7 @@ def draw_cells(
                 axes.text(j, i, text, ha="center", va="center", color=color, size=size)
     else:
         axes.figure.colorbar(image, ax=axes).ax.tick_params(labelsize=size)
-    for axis, (key, labels) in zip((axes.yaxis, axes.xaxis), values.items(), strict=True):
+    for axis, (key, labels) in zip((axes.yaxis, axes.xaxis), levels.items(), strict=True):
         ticks = range(0, len(labels), math.ceil(len(labels) / MAX_TICKS))
         axis.set_ticks(
             ticks, [style.escape_label(format_value(labels[i]), 14) for i in ticks], fontsize=size

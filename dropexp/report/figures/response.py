@@ -44,19 +44,11 @@ def choose_setting(canvas: Canvas) -> str | None:
     return key if 2 * series_count * len(canvas.by_dataset) <= len(canvas.conditions) else None
 
 
-def get_mean_and_margins(condition: ConditionSummary, column: str) -> tuple[float, float, float]:
-    """Return the mean and the two error bar lengths in displayed units; NaN if unknown."""
-    mean = condition.get_mean(column)
-    difference = condition.differences.get(column)
-    scale = style.get_scale(column)
-    if (
-        mean is None
-        or not (condition.baseline and difference)
-        or difference.low is None
-        or difference.high is None
-    ):
-        return scale * (np.nan if mean is None else mean), np.nan, np.nan
-    return scale * mean, scale * difference.margin, scale * difference.margin
+def get_mean_and_margin(condition: ConditionSummary, column: str) -> tuple[float, float]:
+    """Return the mean and the length of its error bars in displayed units; NaN if unknown."""
+    mean, scale = condition.get_mean(column), style.get_scale(column)
+    margin = condition.differences[column].margin if condition.has_interval(column) else np.nan
+    return scale * (np.nan if mean is None else mean), scale * margin
 
 
 def draw_response(canvas: Canvas) -> Plot:
@@ -73,8 +65,8 @@ def draw_response(canvas: Canvas) -> Plot:
             draw_series(canvas, axes, conditions, key, styles)
         else:
             canvas.style_axes(axes, title)
-            means, *margins = np.transpose(
-                [get_mean_and_margins(c, canvas.column) for c in conditions]
+            means, margins = np.transpose(
+                [get_mean_and_margin(c, canvas.column) for c in conditions]
             )
             axes.errorbar(
                 means, range(len(conditions)), xerr=margins, fmt="o", color=style.BLUE, markersize=4
@@ -82,7 +74,7 @@ def draw_response(canvas: Canvas) -> Plot:
             canvas.label_rows(axes, conditions)
         baselines = {c.baseline for c in conditions if c.baseline}
         if len(baselines) == 1:
-            mean, _, _ = get_mean_and_margins(baselines.pop(), canvas.column)
+            mean, _ = get_mean_and_margin(baselines.pop(), canvas.column)
             draw_line = axes.axhline if key else axes.axvline
             if np.isfinite(mean):
                 draw_line(mean, color=style.GREY, linestyle=":", linewidth=1)
@@ -98,7 +90,7 @@ def draw_series(
     for condition in sorted(conditions, key=numbers.__getitem__):
         series[get_series_name(canvas, condition, key)].append(condition)
     for index, (name, members) in enumerate(series.items()):
-        means, *margins = np.transpose([get_mean_and_margins(c, canvas.column) for c in members])
+        means, margins = np.transpose([get_mean_and_margin(c, canvas.column) for c in members])
         x = [numbers[c] for c in members]
         # Each series is shifted by a few points, so that its bars hide no others.
         shift = (index - (len(series) - 1) / 2) * min(5, 30 / len(series))

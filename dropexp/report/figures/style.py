@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
-from itertools import cycle, islice, product
+from itertools import chain, cycle, islice, product
 from typing import Any, NamedTuple
 
 import matplotlib as mpl
@@ -17,7 +17,7 @@ from dropexp.core.text import sanitize_text
 # The colours of Okabe and Ito, which stay distinct under the common kinds of colour blindness.
 BLACK, BLUE, ORANGE, GREEN, RED = "#222222", "#0072B2", "#E69F00", "#009E73", "#D55E00"
 PALETTE = (BLACK, BLUE, RED, GREEN, ORANGE, "#CC79A7", "#56B4E9")
-GREY, LIGHT_GREY = "#8a8a8a", "#c0c0c0"
+DARK_GREY, GREY, LIGHT_GREY = "#555555", "#8a8a8a", "#c0c0c0"
 
 
 class Style(NamedTuple):
@@ -32,7 +32,7 @@ def create_distinct_styles(count: int) -> list[Style]:
     """Beyond the palette, the colours but the first repeat, with other dashes and markers."""
     variants = zip(("-", "--", ":", "-."), "os^D", strict=True)
     styles = cycle(Style(color, *variant) for variant, color in product(variants, PALETTE[1:]))
-    return [Style(BLACK), *islice(styles, max(0, count - 1))][:count]
+    return list(islice(chain([Style(BLACK)], styles), count))
 
 
 def create_ordered_styles(values: Sequence[float]) -> list[Style]:
