@@ -13,7 +13,7 @@ from dropexp.core.text import format_count, render_yaml
 from dropexp.report import tables
 from dropexp.report.content import Report
 from dropexp.report.headline import build_headline, describe_overall, list_headlines
-from dropexp.report.ingredients import add_ingredient_columns
+from dropexp.report.ingredients import INGREDIENT_COLUMN, add_ingredient_columns
 from dropexp.report.method import describe_method, list_definitions
 from dropexp.report.names import split_into_sections
 from dropexp.report.notes import describe_notes, describe_pairing
@@ -28,7 +28,7 @@ def format_code(text: str) -> Markup:
 
 def render_template(file_name: str, **values: Any) -> str:
     environment = Environment(loader=PackageLoader("dropexp.report", "pages"), autoescape=True)
-    environment.globals.update(text_columns=tables.TEXT_COLUMNS)
+    environment.globals.update(text_columns=tables.TEXT_COLUMNS, ingredient=INGREDIENT_COLUMN)
     environment.filters.update(code=format_code, base64=lambda png: b64encode(png).decode())
     return environment.get_template(file_name).render(**values)
 
@@ -50,11 +50,10 @@ def describe_provenance(summary: Summary) -> list[str]:
 
 def build_section(report: Report, part: Summary, gap_png: bytes | None) -> dict[str, Any]:
     """Return the answer for one data set, with its figures and its table."""
-    table = tables.build_main_table(part, report.columns)
     return {
         "headline": build_headline(part),
         "images": figures.render_answer_images(part, gap_png),
-        "table": add_ingredient_columns(part, table, index=len(table)),
+        "table": add_ingredient_columns(part, tables.build_main_table(part, report.columns)),
         "units": tables.describe_units(part),
     }
 

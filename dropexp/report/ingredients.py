@@ -8,8 +8,8 @@ CHECK_MARK = "✓"
 INGREDIENT_COLUMN = "dropexp_ingredient"
 
 
-def add_ingredient_columns(summary: Summary, table: Table, index: int = 1) -> Table:
-    """Return `table`, with a column for each ablated ingredient inserted at `index`."""
+def add_ingredient_columns(summary: Summary, table: Table) -> Table:
+    """Return `table`, with a column for each ablated ingredient after the labels."""
     ingredients = summary.plan.ablated
     removals = create_methods(dict.fromkeys(ingredients))
     columns = []
@@ -19,4 +19,4 @@ def add_ingredient_columns(summary: Summary, table: Table, index: int = 1) -> Ta
             for c in summary.conditions
         ]
         columns.append(TableColumn(INGREDIENT_COLUMN, name, cells))
-    return [*table[:index], *columns, *table[index:]]
+    return [table[0], *columns, *table[1:]]

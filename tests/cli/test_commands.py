@@ -10,7 +10,7 @@ from helpers import read_csv, run_cli, start_cli, wait_for_exit, write_study
 from PIL import Image
 
 
-def test_init_run_plot_and_report():
+def test_init_run_plot_and_report(monkeypatch):
     run_cli("init")
     process = start_cli("run", "configs/demo.yaml", "--set", "seeds=2", "--set", "epochs=2")
     table, messages = process.communicate(timeout=60)
@@ -38,6 +38,7 @@ def test_init_run_plot_and_report():
     for name, start_of_file in ("a.svg", b"<?xml"), ("new/a.PDF", b"%PDF"):
         run_cli("plot", "configs/demo.yaml", "--kind=response", "--out", name)
         assert Path(name).read_bytes().startswith(start_of_file)
+    monkeypatch.setattr("dropexp.report.figures.has_history", lambda summary: False)  # for speed
     assert table in run_cli("report", "results/demo").stdout
     assert Path("results/demo/report.html").exists()
 

@@ -49,9 +49,12 @@ def test_label_that_matches_no_condition_gets_a_warning():
     assert "label for keep_ratio" not in errors
 
 
+@pytest.mark.usefixtures("omit_page_figures")
 def test_ablation_table_has_a_check_mark_for_each_ingredient():
     config = write_study(sweep={}, keep_ratio=0.5, l2=0.01, ablate=["keep_ratio", "l2"], seeds=1)
-    markdown = dropexp.run(config, jobs=1).report("md")
+    results = dropexp.run(config, jobs=1)
+    assert results.report("html").count('<td class="ingredient">✓') == 4
+    markdown = results.report("md")
     for row in (
         "| Condition | keep_ratio | l2 |",
         "| full | ✓ | ✓ |",

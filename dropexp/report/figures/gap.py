@@ -1,8 +1,8 @@
 """Training and validation curves on their own scales, the gap by epoch, and the final gap."""
 
 import math
-from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from dropexp.core.metrics import get_gap_column
@@ -46,19 +46,16 @@ def draw_final_values(
         else list(range(len(conditions)))
     )
     for condition, position in zip(conditions, positions, strict=True):
-        if column in condition.final_values:
-            values = style.get_scale(column) * condition.final_values[column]
-            color = canvas.get_style(condition).color
-            mean_marker = "|" if has_labels else "_"
-            dots = {"alpha": 0.45, "markersize": canvas.font_size / 2, "markeredgewidth": 0}
-            mean = {"markersize": 1.6 * canvas.font_size, "markeredgewidth": 2}
-            marks: list[tuple[Any, str, dict[str, Any]]] = [
-                (values, "o", dots),
-                ([values.mean()], mean_marker, mean),
-            ]
-            for numbers, marker, options in marks:
-                xy = [position] * len(numbers), numbers
-                axes.plot(*(xy[::-1] if has_labels else xy), marker, color=color, **options)
+        if column not in condition.final_values:
+            continue
+        values = style.get_scale(column) * condition.final_values[column]
+        dots, mean = [np.full(len(values), position), values], [position, values.mean()]
+        if has_labels:  # the conditions are rows
+            dots, mean = dots[::-1], mean[::-1]
+        color, size = canvas.get_style(condition).color, canvas.font_size
+        axes.plot(*dots, "o", color=color, alpha=0.45, markersize=size / 2, markeredgewidth=0)
+        marker = "|" if has_labels else "_"
+        axes.plot(*mean, marker, color=color, markersize=1.6 * size, markeredgewidth=2)
     title = f"final {style.format_axis_title(column)}"
     if has_labels:
         canvas.style_axes(axes, title)
