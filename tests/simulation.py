@@ -35,6 +35,7 @@ NOISE_SD = 0.6
 RECORD_DTYPE = np.dtype(
     [*EXAMPLE_FIELDS, *((METRICS[name].field, "<f4") for name in DECIDING_METRICS)]
 )
+ACCURACY_DTYPE = np.dtype([*EXAMPLE_FIELDS, ("correct", "?")], align=True)
 
 
 def simulate_correct(rng, seed_count, is_fixed, shifts, regime=HIGH_EXAMPLE_VARIANCE):
@@ -44,19 +45,18 @@ def simulate_correct(rng, seed_count, is_fixed, shifts, regime=HIGH_EXAMPLE_VARI
     and each prediction add noise. A condition's true accuracy is Φ(shift / SD).
     """
     pool_size, (example_sd, run_sd) = HELD_OUT_SIZE if is_fixed else POOL_SIZE, regime
-    rows = np.array(
-        [np.sort(rng.choice(pool_size, HELD_OUT_SIZE, False)) for _ in range(seed_count)]
-    )
+    rows = np.sort([rng.choice(pool_size, HELD_OUT_SIZE, False) for _ in range(seed_count)])
     examples = rng.normal(size=pool_size) + example_sd * rng.normal(size=(len(shifts), pool_size))
     runs = np.reshape(shifts, (-1, 1, 1)) + run_sd * rng.normal(size=(len(shifts), seed_count, 1))
     noise = NOISE_SD * rng.standard_normal((len(shifts), seed_count, HELD_OUT_SIZE), np.float32)
-    return rows, examples[:, rows] + runs + noise > 0
+    return rows, examples.take(rows, axis=1) + runs + noise > 0
 
 
-def make_records(groups, correct):
-    records = np.zeros(len(groups), RECORD_DTYPE)
+def make_records(groups, correct, dtype=ACCURACY_DTYPE):
+    """Return the records of one run, or of several along the leading axes of `correct`."""
+    records = np.zeros(np.broadcast_shapes(np.shape(groups), np.shape(correct)), dtype)
     records["row"] = records["group"] = groups
-    records["correct"], records["loss"] = correct, 1.0 - correct
+    records["correct"] = correct
     return records
 
 
@@ -69,7 +69,7 @@ class MemoryRun(Run):
 
 
 def make_run(seed, rows, correct, train_acc=0.9, floor=0.1, **others):
-    val_acc = float(np.mean(correct))
+    val_acc = int(np.count_nonzero(correct)) / len(correct)
     final = {"train_acc": train_acc, "val_acc": val_acc, "gap": train_acc - val_acc}
     final |= {"train_floor": floor, "val_floor": floor} | others
     return MemoryRun(Path(), seed, RunStatus.DONE, final, records=make_records(rows, correct))
@@ -112,7 +112,7 @@ STAGES = Seeds(range(40), is_sequential=True).get_stages()
 
 
 def estimate_interval(groups, condition, baseline, uses_examples=True):
-    records = [list(map(make_records, groups, each, strict=True)) for each in (condition, baseline)]
+    records = [list(make_records(groups, each)) for each in (condition, baseline)]
     sampling = compute_sampling_variances(records, [1, -1], ["correct"])["correct"]
     differences = condition.mean(axis=1) - baseline.mean(axis=1)
     return estimate_paired_difference(
@@ -174,7 +174,7 @@ METRIC_REGIMES = {
 
 
 def create_run(seed, task, predictions, groups):
-    records, final = make_records(groups, 0), {"val_balance": 0.24}
+    records, final = make_records(groups, 0, RECORD_DTYPE), {"val_balance": 0.24}
     predictions = task.calibrate_predictions({"val": predictions})["val"]
     for metric in (each for each in task.metrics if each.field):
         records[metric.field] = values = metric.compute_per_example(predictions)

@@ -28,7 +28,14 @@ WITHOUT_CIFAR = [
     "seeds=2",
     "epochs=2",
 ]
-SHORT_SEARCH = ["seeds=2", "epochs=4", "train_size=200", "val_size=200", "test_size=200"]
+SHORT_SEARCH = [
+    "seeds=2",
+    "trials=3",
+    "epochs=4",
+    "train_size=200",
+    "val_size=200",
+    "test_size=200",
+]
 
 
 def read_page(path):
@@ -154,7 +161,7 @@ def test_tutorial_commands_write_their_files(name, overrides, expected_files):
 
 
 def test_table_tutorial_decides_by_auc_and_predicts():
-    run_tutorial("table")
+    run_tutorial("table", ["seeds=2", "epochs=6"])
     assert "AUC" in dropexp.load("visits").findings[0]
     predictions = read_csv("predictions.csv")
     assert list(predictions[0]) == ["prediction", "probability_healthy", "probability_ill"]

@@ -143,7 +143,7 @@ OVERSIZED_SWEEP_YAML = "sweep:\n" + "".join(
     [
         ("#" * 100_001, "over 100,000 bytes"),
         ("l2: " + "[" * 30 + "]" * 30, "nested over 20"),
-        ("l2: " + "[" * 5000, "nested over 20"),
+        ("l2: " + "[\n " * 5000, "nested over 20"),
         ("l2: &a [*a]", "nested over 20"),
         (NESTED_ALIASES_YAML, "expands to over 100,000"),
         (OVERSIZED_SWEEP_YAML, "5,000,000,000 runs"),
