@@ -46,10 +46,11 @@ def list_changes(old: Plan, new: Plan, changed_files: Sequence[str] = ()) -> lis
         if old_values[key] != new_values[key]
     )
     old_data, new_data = ({c.data_digest for c in each.candidates.values()} for each in (old, new))
-    changes += ["the data"] * (old_data != new_data)
+    if old_data != new_data:
+        changes.append("the data")
     if changed_files:
         changes.append(f"the content of {format_list(changed_files)}")
     elif old.inputs.code and old.inputs.code != new.inputs.code:
         changes.append("the code")
     has_other_runs = old.candidates.keys() != new.candidates.keys() or old.seeds != new.seeds
-    return changes or ["the code, or dropexp's computation"] * has_other_runs
+    return ["the code, or dropexp's computation"] if has_other_runs and not changes else changes

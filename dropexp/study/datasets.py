@@ -98,8 +98,8 @@ class StudyData:
         """Return a line for each data set on how it was read and how it is split."""
         notes = []
         for key, settings in self.readers.items():
-            absent = ("not on this machine; it would be downloaded, and counts as new data.",)
-            lines = [*self.loaded[key].notes] if key in self.loaded else [*absent]
+            absent = "not on this machine; it would be downloaded, and counts as new data."
+            lines = [*self.loaded[key].notes] if key in self.loaded else [absent]
             info = self.get_info(key)
             if info.time_column:
                 lines.append(

@@ -21,12 +21,7 @@ from dropexp.study.grids import Grid, Space, count_trials, expand_grid, parse_sp
 from dropexp.study.labels import parse_labels
 from dropexp.study.methods import Method, parse_methods, parse_tune
 from dropexp.study.paths import make_portable
-from dropexp.study.seeds import (
-    DEFAULT_SEED_COUNT,
-    Seeds,
-    parse_seeds,
-    parse_tune_seeds,
-)
+from dropexp.study.seeds import DEFAULT_SEED_COUNT, Seeds, parse_seeds, parse_tune_seeds
 from dropexp.study.values import (
     build_value_error,
     check_keys,
@@ -38,6 +33,7 @@ from dropexp.study.yaml_loader import Section, normalize_key
 
 MAX_RUNS = 100_000
 DIRECTIONS = frozendict(minimize=-1, maximize=1)
+NO_METHODS = frozendict({"": Method({}, {})})
 
 
 @dataclass(frozen=True)
@@ -81,16 +77,14 @@ class Study:
     def get_backend_key(self, method_name: str) -> str:
         return method_name if method_name in self.schemas else ""
 
-    def get_space(self, method_name: str) -> Space:
-        """Return the search space of a method. Its own settings override the shared space."""
-        method = self.methods.get(method_name, Method({}, {}))
-        names = self.schemas[self.get_backend_key(method_name)].keys() - method.settings
-        return {k: v for k, v in self.tune.items() if k in names} | method.tune
-
     @cached_property
     def search_spaces(self) -> dict[str, Space]:
-        """The search space of each method, or of "" in a study without methods."""
-        return {name: self.get_space(name) for name in self.methods or [""]}
+        """The search space by method, or under "". A method's settings override the shared one."""
+        spaces = {}
+        for name, method in (self.methods or NO_METHODS).items():
+            keys = self.schemas[self.get_backend_key(name)].keys() - method.settings
+            spaces[name] = {k: v for k, v in self.tune.items() if k in keys} | method.tune
+        return spaces
 
     @property
     def is_tuned(self) -> bool:
@@ -100,7 +94,7 @@ class Study:
         """Yield each combination of swept values, for each method."""
         defaults = {key: schema.defaults | self.settings for key, schema in self.schemas.items()}
         for values in (values for grid in self.grids for values in expand_grid(grid)):
-            for name, method in (self.methods or {"": Method({}, {})}).items():
+            for name, method in (self.methods or NO_METHODS).items():
                 fixed = defaults[self.get_backend_key(name)]
                 condition = RequestedCondition(fixed.settings, fixed.user_settings, name)
                 yield condition | (values | method.settings)
@@ -169,7 +163,6 @@ def parse_study(
     grids = parse_sweep(root.get("sweep", Section()), schema, locations)
     swept = {key for grid in grids for key in grid}
     methods = parse_methods(root.get("methods"), schemas, swept, locations)
-    prune = parse_switch(root, "prune")
     metric = parse_metric(root.get("metric"), locations["metric"], allows_custom)
     folds = 1 if "folds" in schema.user else settings.get("folds") or 1
     seed_count = folds * math.ceil(DEFAULT_SEED_COUNT / folds)  # whole repetitions
@@ -191,7 +184,7 @@ def parse_study(
         tune=parse_tune(root.get("tune"), schema, swept, locations),
         trial_count=parse_positive_number(root, "trials", int, "a number of candidates, 1 or more"),
         tune_seeds=parse_tune_seeds(root.get("tune_seeds"), locations["tune_seeds"]),
-        prune=prune,
+        prune=parse_switch(root, "prune"),
         allows_unequal_length=bool(parse_switch(root, "allow_unequal_length")),
         baseline=parse_baseline(root.get("baseline"), schema, methods, locations["baseline"]),
         expect=parse_expectations(schema, root.get("expect"), locations["expect"], allows_custom),

@@ -275,12 +275,9 @@ class Plan:
         shown = [k for k in keys if not (k in optional and self.is_default(k, settings[k]))]
         if not (shown or is_plain or condition.method):  # only the unswept regularizers are on
             shown = keys
-        parts = (
-            condition.method,
-            *(format_settings({key: settings[key]}) for key in shown),
-            "no regularizer" * is_plain,
-        )
-        return list(filter(None, parts)) or [self.name]
+        parts = [condition.method] if condition.method else []
+        parts += [format_settings({key: settings[key]}) for key in shown]
+        return [*parts, "no regularizer"] if is_plain else parts or [self.name]
 
     def get_display_name(self, name: str) -> str:
         """Return the text that `labels` has for `name`, or else `name`."""

@@ -79,7 +79,7 @@ def create_condition(resolver: CandidateResolver, resolved: ResolvedCondition) -
     }
     tuned = {
         key: find_open_ends(backend.schema, key, values)
-        for key, values in study.get_space(requested.method).items()
+        for key, values in study.search_spaces[requested.method].items()
         if len({each.get_display_value(key) for each in candidates}) > 1
     }
     restores_best_epoch = backend.selects_on_validation(candidates[0])

@@ -49,9 +49,8 @@ def parse_seed_values(raw_value: Any, key: str, location: str) -> Sequence[int]:
     are_valid = isinstance(value, tuple) and all(type(seed) is int and seed >= 0 for seed in value)
     if not are_valid or not value or len(set(value)) < len(value):
         allowed = "a number of seeds, or a list of distinct integers from 0 up"
-        raise build_value_error(
-            location, key, raw_value, allowed + ", or {max: 40}" * (key == "seeds")
-        )
+        alternative = ", or {max: 40}" if key == "seeds" else ""
+        raise build_value_error(location, key, raw_value, allowed + alternative)
     return list(value)
 
 
