@@ -9,8 +9,9 @@ from typing import Any, Self, TextIO
 lazy import pandas as pd
 
 from dropexp.analysis.checks import Check
+from dropexp.analysis.recommendation import recommend_condition
 from dropexp.analysis.summary import Summary, summarize_runs
-from dropexp.analysis.views import change_baseline, filter_summary
+from dropexp.analysis.views import change_baseline, find_conditions
 from dropexp.core.console import logger
 from dropexp.core.errors import InputError, suggest_name
 from dropexp.core.files import prepare_output, write_atomically, write_output
@@ -50,7 +51,6 @@ class Results:
         plugins: Sequence[Any] = (),
     ) -> None:
         self._store, self._summary = store, summary
-        self._complete_summary = summary  # a view keeps it, for `check`
         self._config = CurrentConfig(store, summary, config and config.absolute())
         self._revision: list[object] | None = None  # of the store, before the runs were read
         self._plan, self._plugins = summary.plan, plugins
@@ -93,11 +93,12 @@ class Results:
             values = {"method": baseline} if isinstance(baseline, str) else baseline
             summary = change_baseline(summary, parse_selection(self._plan, values, "baseline"))
         if where:
-            summary = filter_summary(summary, parse_selection(self._plan, where, "where"))
+            selection = parse_selection(self._plan, where, "where")
+            summary = summary.select_subset(find_conditions(summary, selection, "where"))
         if summary is self._summary:
             return self
         view = type(self)(self._store, summary, self._config.path, plugins=self._plugins)
-        view._complete_summary = self._complete_summary
+        view._config = self._config  # `check` and `warnings` are about the whole study
         return view
 
     @property
@@ -217,7 +218,8 @@ class Results:
             self._store, summary, data, seed, plugins or self._plugins, jobs, id_columns
         )
         frame = pd.concat(frames, ignore_index=True)
-        label_type = summary.plan.label_types.get(summary.conditions[0].candidate.data_digest, "")
+        data_digest = recommend_condition(summary).candidate.data_digest
+        label_type = summary.plan.label_types.get(data_digest, "")
         frame["prediction"] = restore_label_type(frame["prediction"], label_type)
         return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
 
@@ -296,14 +298,14 @@ class Results:
             logger.info(f"The config of {self.name} was not found; using the stored `expect` list.")
         for sentence in notes.describe_overrides(self._summary):
             logger.info(sentence)
-        return self._config.check_summary(self._complete_summary)
+        return self._config.check_summary()
 
     def _build_report(self, columns: Sequence[str] | None = None, details: bool = False) -> Report:
         columns = [columns] if isinstance(columns, str) else columns or ()
         columns = resolve_column_names(self._summary, columns)
         checks = []
         with suppress(InputError):  # an invalid or absent `expect` list is for `check` to report
-            checks = self._config.check_summary(self._complete_summary)
+            checks = self._config.check_summary()
         return Report(self._summary, self.warnings, checks, columns, details)
 
     def _check_output(self, out: str | Path, *inputs: Path) -> Path:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import PASSING_EXPECTATIONS, read_csv, run_cli, write_study
 
@@ -52,6 +53,12 @@ def test_python_api_matches_cli():
         dropexp.run({"dropout": 0.5})
     with pytest.raises(dropexp.InputError, match="takes a dict"):
         dropexp.run(config, set=["seeds=1"])
+
+
+def test_predictions_keep_the_label_type_when_a_command_is_the_first_method():
+    methods = {"script": {"command": "echo val_acc=0.0 test_acc=0.0"}, "network": {}}
+    results = dropexp.run(write_study(methods=methods, baseline="network", sweep={}, seeds=1))
+    assert results.predict(np.zeros((2, 4, 4, 1)))["prediction"].dtype.kind == "i"
 
 
 def test_run_supports_quiet_mode_and_progress_callback(capfd):

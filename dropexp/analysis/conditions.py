@@ -123,6 +123,16 @@ class ConditionSummary:
     def diverged_count(self) -> int:
         return sum(run.status is RunStatus.DIVERGED for run in self.runs)
 
+    def list_seeds(self, seed_count: int) -> list[int]:
+        """Return its seeds up to the stage of `seed_count`. Imported runs have their own."""
+        return self.planned.seeds or self.plan.seeds[:seed_count]
+
+    def compute_divergence_rate(self, seed_count: int) -> float:
+        """Return the fraction of a stage's seeds that diverged. Counts depend on the stage."""
+        seeds = self.list_seeds(seed_count)
+        diverged_seeds = {run.seed for run in self.runs if run.status is RunStatus.DIVERGED}
+        return len(diverged_seeds.intersection(seeds)) / len(seeds)
+
     @property
     def missing_trial_count(self) -> int:
         return sum(search.missing_count for search in self.searches)
@@ -186,5 +196,5 @@ class ConditionSummary:
 
 def list_shared_seeds(conditions: Sequence[ConditionSummary], seed_count: int) -> list[int]:
     """Return the first condition's seeds, up to a stage, on which all have a finished run."""
-    seeds = conditions[0].planned.seeds or conditions[0].plan.seeds[:seed_count]
+    seeds = conditions[0].list_seeds(seed_count)
     return [seed for seed in seeds if all(seed in each.done for each in conditions)]

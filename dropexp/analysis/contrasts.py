@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -24,13 +23,6 @@ from dropexp.data.splitters import get_cutoff_index
 ROUNDING_ERROR = 1e-14  # relative
 
 
-class Estimates(NamedTuple):
-    """The estimates of one contrast. Unpaired ones have Welch's interval."""
-
-    differences: dict[str, Difference]  # by column
-    is_paired: bool
-
-
 @dataclass(frozen=True)
 class Contrast:
     """A difference from a baseline has the weights 1 and -1; a factor's term has more."""
@@ -43,7 +35,9 @@ class Contrast:
         """The condition whose plan, seeds and split sizes stand for all."""
         return next(iter(self.weights))
 
-    def estimate_columns(self, columns: Sequence[str], read_records: RecordReader) -> Estimates:
+    def estimate_columns(
+        self, columns: Sequence[str], read_records: RecordReader
+    ) -> dict[str, Difference]:
         """Return its estimate in each of `columns` that all of its conditions have."""
         conditions, coefficients = list(self.weights), list(self.weights.values())
         columns = [c for c in columns if all(c in each.final_values for each in conditions)]
@@ -59,27 +53,25 @@ class Contrast:
             for column in columns:
                 sampling = variances.get(column, SamplingVariance())
                 differences[column] = self.estimate_paired(column, seeds, sampling)
-        return Estimates(differences, is_paired=seeds is not None)
+        return differences
 
     def compute_variances(
         self, records: Sequence[Sequence[Array]], columns: Sequence[str]
     ) -> dict[str, SamplingVariance]:
         """A gap gets the sampling variance of its held-out metric."""
         stored = set.intersection(*(set(r.dtype.names or ()) for runs in records for r in runs))
+        fields = {c: parse_column(c).metric.field for c in columns}
         variances: dict[str, SamplingVariance] = {}
         for split in ("val", "test"):
-            fields = {
-                column: parsed.metric.field
-                for column, parsed in zip(columns, map(parse_column, columns), strict=True)
-                if parsed.split == split and parsed.metric.field in stored
-            }
-            if not fields:
+            names = [c for c in columns if parse_column(c).split == split and fields[c] in stored]
+            if not names:
                 continue
-            parts = [[r[r["test"] == (split == "test")] for r in runs] for runs in records]
+            # For records, `compress` is several times as fast as a boolean index.
+            parts = [[r.compress(r["test"] == (split == "test")) for r in runs] for runs in records]
             if all(len(part) for runs in parts for part in runs):
-                coefficients, names = list(self.weights.values()), list(set(fields.values()))
-                by_field = compute_sampling_variances(parts, coefficients, names)
-                variances |= {column: by_field[field] for column, field in fields.items()}
+                coefficients, distinct = list(self.weights.values()), {fields[c] for c in names}
+                by_field = compute_sampling_variances(parts, coefficients, list(distinct))
+                variances |= {column: by_field[fields[column]] for column in names}
         return variances
 
     def estimate_paired(
@@ -124,6 +116,6 @@ def compare_with_baseline(
 
     for condition in conditions:
         contrast = Contrast({condition: 1, baseline: -1}, condition.compared_seed_count)
-        condition.differences = contrast.estimate_columns(columns, read_records).differences
+        condition.differences = contrast.estimate_columns(columns, read_records)
         condition.unpaired_seeds = find_mismatched_seeds(condition, read_records)
         read_records.cache_clear()

@@ -23,7 +23,7 @@ def split_by_dataset(summary: Summary) -> dict[str, Summary]:
     )
     if len(by_dataset) == 1 or not is_separable:
         return {"": summary}
-    return {str(name): Summary(summary.plan, group) for name, group in by_dataset.items()}
+    return {str(name): summary.select_subset(group) for name, group in by_dataset.items()}
 
 
 def group_by_dataset(summary: Summary) -> Grid:

@@ -108,8 +108,9 @@ def estimate_terms(conditions: Sequence[ConditionSummary], column: str) -> list[
     def estimate_term(term: Levels) -> dict[str, Difference]:
         """Where some conditions diverge more often, the other runs would give a biased effect."""
         contrast = grid.create_contrast(term)
-        is_biased = len({each.diverged_count for each in contrast.weights}) > 1
-        return {} if is_biased else contrast.estimate_columns([column], read_records).differences
+        if len({c.compute_divergence_rate(contrast.seed_count) for c in contrast.weights}) > 1:
+            return {}
+        return contrast.estimate_columns([column], read_records)
 
     estimates = list(map(estimate_term, terms))
     p_values = apply_holm_correction([e[column].p_value if e else 1.0 for e in estimates])

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from dropexp.analysis.conditions import ConditionSummary
 from dropexp.analysis.contrasts import Contrast, read_held_out
+from dropexp.analysis.pairing import find_paired_seeds
 from dropexp.analysis.summary import Summary
 from dropexp.analysis.verdicts import assign_verdicts
 from dropexp.core.errors import InputError
@@ -41,10 +42,12 @@ def match_conditions(a: Summary, b: Summary, column: str) -> list[Match]:
     for new in b.conditions:
         if old := references.get(get_key(new)):
             contrast = Contrast({new: 1, old: -1}, new.seed_count)
-            differences, is_paired = contrast.estimate_columns([column], cache(read_held_out))
+            read_records = cache(read_held_out)
+            differences = contrast.estimate_columns([column], read_records)
+            seeds = find_paired_seeds([new, old], new.seed_count, [column], read_records)
             view = replace(
                 new, baseline=old, differences=differences, compared_seed_count=new.seed_count
             )
-            matches.append(Match(view, is_paired))
+            matches.append(Match(view, is_paired=seeds is not None))
     assign_verdicts([each.condition for each in matches], column, b.plan.min_effect)
     return matches

@@ -39,16 +39,22 @@ class Summary:
 
     plan: Plan
     conditions: list[ConditionSummary]
-    parent: Summary | None = None  # the summary that `where` selected these conditions from
+    parent: Summary | None = None  # that has all conditions, if these are a subset
 
     @property
     def study_summary(self) -> Summary:
         """The summary of all conditions, whose comparisons the verdicts are corrected for."""
         return self.parent or self
 
+    def select_subset(self, conditions: list[ConditionSummary]) -> Summary:
+        """Return a view. Its verdicts keep the study's column and its correction."""
+        return Summary(self.plan, conditions, self.study_summary)
+
     @cached_property
     def column(self) -> str:
         """The column that verdicts come from: on the test set if there is one."""
+        if self.parent:  # a subset may have a test set that other conditions lack
+            return self.parent.column
         has_test = all(c.candidate.settings.get("test_size") for c in self.conditions)
         if self.plan.metric_split:
             return f"{self.plan.metric_split}_{self.plan.metric}"
@@ -151,7 +157,7 @@ def replay_decisions(plan: Plan, read_run: RunReader) -> Summary:
     for start, end in pairwise([0, *plan.stages]):
         needed = {*open_conditions, *(c.baseline for c in open_conditions if c.baseline)}
         for condition in needed:
-            seeds = condition.planned.seeds or plan.seeds[:end]
+            seeds = condition.list_seeds(end)
             extend_runs(condition, seeds[condition.seed_count :], read_run)
             condition.seed_count = len(seeds)
         review_evidence(conditions)

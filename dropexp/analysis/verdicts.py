@@ -76,6 +76,14 @@ def is_below_floor(condition: ConditionSummary, column: str) -> bool:
     return not (metric.scores_probabilities or is_gap) and skill is not None and skill <= 1e-9
 
 
+def compute_excess_divergence(condition: ConditionSummary) -> float:
+    """Return its divergence rate minus its baseline's, on the seeds that are compared."""
+    assert condition.baseline
+    seed_count = condition.compared_seed_count
+    baseline_rate = condition.baseline.compute_divergence_rate(seed_count)
+    return condition.compute_divergence_rate(seed_count) - baseline_rate
+
+
 def has_no_effect(condition: ConditionSummary) -> bool:
     """Return whether every pair of runs has exactly the same metrics.
 
@@ -83,7 +91,7 @@ def has_no_effect(condition: ConditionSummary) -> bool:
     """
     baseline = condition.baseline
     assert baseline
-    if not condition.get_paired_seeds() or condition.diverged_count != baseline.diverged_count:
+    if not condition.get_paired_seeds() or compute_excess_divergence(condition):
         return False
     shared = condition.final_values.keys() & baseline.final_values.keys()
     columns = [c for c in shared if c in condition.differences or parse_column(c).sign]
@@ -144,13 +152,12 @@ def find_obstacle(condition: ConditionSummary, column: str) -> str | None:
 
 
 def find_caveats(condition: ConditionSummary, column: str) -> frozenset[Caveat]:
-    assert condition.baseline
     difference = condition.differences.get(column)
     excludes_zero = difference is not None and difference.excludes_zero
     applies = {
         Caveat.AT_CHANCE: is_at_chance(condition, column),
         Caveat.BELOW_FLOOR: is_below_floor(condition, column),
-        Caveat.MORE_DIVERGENCE: condition.diverged_count > condition.baseline.diverged_count,
+        Caveat.MORE_DIVERGENCE: compute_excess_divergence(condition) > 0,
         Caveat.FAILS_CORRECTION: excludes_zero and condition.p_values[column] > ALPHA,
     }
     return frozenset(caveat for caveat in Caveat if applies[caveat])

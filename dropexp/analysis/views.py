@@ -27,17 +27,15 @@ def find_conditions(
     )
 
 
-def filter_summary(summary: Summary, where: Mapping[str, Any]) -> Summary:
-    """Verdicts keep the correction for all of the study's comparisons."""
-    return Summary(summary.plan, find_conditions(summary, where, "where"), summary.study_summary)
-
-
 def change_baseline(summary: Summary, where: Mapping[str, Any]) -> Summary:
     """Compare each condition with the one that matches `where` and is otherwise most similar."""
     rule = (
         f"Each condition is compared with the same one at {format_settings(where)}, as requested."
     )
-    conditions = [replace(c, differences={}, decision=Decision()) for c in summary.conditions]
+    conditions = [
+        replace(c, differences={}, unpaired_seeds=[], decision=Decision())
+        for c in summary.conditions
+    ]
     changed = Summary(replace(summary.plan, baseline_rule=rule), conditions)
     candidates = find_conditions(changed, where, "baseline")
 

@@ -92,9 +92,9 @@ class CurrentConfig:
         digests = {candidate.data_digest for candidate in self.plan.candidates.values()}
         return "data" if has_data_changed(study, digests, self.plan.inputs.constants) else None
 
-    def check_summary(self, summary: Summary) -> list[Check]:
+    def check_summary(self) -> list[Check]:
         """Evaluate `expect`. Results of another config, code or data are undecided."""
         if self.study and self.change:
             reason = f"its {self.change} changed since it was run"
             return [Check(CheckStatus.UNDECIDED, self.plan.name, reason)]
-        return check_expectations(summary, (self.study or self.plan).expect)
+        return check_expectations(self.summary, (self.study or self.plan).expect)

@@ -11,4 +11,7 @@ def test_pairs_with_different_random_streams_are_detected():
     path = list_run_directories()[0] / "run.json"
     record = read_record(path).model_copy(update={"stream_checksum": 1})
     path.write_text(serialize_record(record))
-    assert "matched pair" in dropexp.load().problems[0]
+    results = dropexp.load()
+    assert "matched pair" in results.problems[0]
+    [problem] = results.select_conditions(baseline={"keep_ratio": 0.5}).problems
+    assert problem.startswith("1 run and")

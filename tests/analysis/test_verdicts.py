@@ -11,6 +11,7 @@ from simulation import HELD_OUT_SIZE, make_run, simulate_runs, summarize_conditi
 
 import dropexp
 from dropexp.analysis.checks import check_expectations
+from dropexp.analysis.datasets import split_by_dataset
 from dropexp.analysis.decisions import Caveat, Reason, Remedy
 from dropexp.analysis.recommendation import find_ties, recommend_condition
 from dropexp.core.records import RunStatus
@@ -195,6 +196,38 @@ def test_condition_with_diverged_seeds_is_never_better():
     baseline, survivors = simulate_runs(np.random.default_rng(0), 8, False, [0, 1])
     diverged = [Run(Path(), seed, RunStatus.DIVERGED) for seed in range(8)]
     assert get_verdicts(baseline, [*survivors[:7], diverged[7]], diverged) == ["unclear", "worse"]
+
+
+@pytest.mark.parametrize(("diverged_seeds", "verdict"), [([0], "unclear"), ([], "better")])
+def test_divergence_is_compared_on_the_seeds_of_a_stopped_comparison(diverged_seeds, verdict):
+    baseline, stopped, undecided = (make_runs([each] * 10) for each in (0.5, 0.9, 0.501))
+    for runs, seeds in (stopped, diverged_seeds), (baseline, [7]):
+        for seed in seeds:
+            runs[seed] = Run(Path(), seed, RunStatus.DIVERGED)
+    summary = summarize_conditions(baseline, stopped, undecided, stages={5: 0.25, 10: 0.25})
+    assert [len(c.runs) for c in summary.conditions] == [10, 5, 10]
+    assert summary.conditions[1].verdict == verdict
+
+
+def test_view_is_judged_by_the_column_of_its_study():
+    def train_model(context, gain: float = 0.0):
+        noise = np.random.default_rng([context.seed, int(10 * gain)]).normal(0, 0.001)
+        test_metrics = {"test_acc": 0.5 - gain + noise} if gain < 0.2 else {}
+        context.log_metrics(1, val_acc=0.5 + gain + noise, **test_metrics)
+
+    results = dropexp.run({"seeds": 3, "sweep": {"gain": [0, 0.1, 0.2]}}, trainer=train_model)
+    headline = results.select_conditions({"gain": 0.1}).headline
+    assert headline.startswith("Use gain 0.1: it raises validation accuracy")
+
+
+def test_every_data_set_is_judged_by_the_column_of_its_study():
+    x, y = np.random.default_rng(0).normal(size=(60, 3)), np.arange(60) % 2
+    np.savez("plain.npz", x=x, y=y)
+    np.savez("tested.npz", x=x[:40], y=y[:40], x_test=x[40:], y_test=y[40:])
+    sweep = {"dataset": ["plain.npz", "tested.npz"], "l2": [0, 0.1]}
+    summary = dropexp.run({"sweep": sweep, "hidden": 4, "epochs": 1, "seeds": 2})._summary
+    assert "test_acc" in summary.columns
+    assert [part.column for part in split_by_dataset(summary).values()] == ["val_acc"] * 2
 
 
 def test_undecided_study_names_its_best_estimate():
