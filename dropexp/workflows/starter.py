@@ -103,8 +103,9 @@ def choose_learning_rates(info: DataInfo) -> tuple[tuple[str, str], tuple[str, s
     """Return the range that the networks search, and that of the linear model."""
     if len(info.shape) > 1:
         return ("1e-4", "3e-3"), ("3e-4", "1e-2")
-    # A regression target with little noise needs high rates to converge.
-    network_rates = ("3e-4", "2e-2") if info.task.has_classes else ("1e-3", "5e-2")
+    # On noisy classes, the baseline overfits at all but low rates. A regression target with
+    # little noise needs high rates to converge.
+    network_rates = ("1e-4", "2e-2") if info.task.has_classes else ("1e-3", "5e-2")
     return network_rates, ("1e-2", "2e-1")
 
 
