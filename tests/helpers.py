@@ -185,3 +185,24 @@ def is_alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+PLUGIN_TEMPLATE = """
+import numpy as np
+from dropexp import Regularizer
+
+class Custom(Regularizer):
+    setting = "strength"
+
+    class Settings:
+        strength: float = 0.0
+
+    def after_step(self, network):
+        network.weights += self.settings.strength * {change}
+"""
+
+
+def write_plugin_study(change, **settings):
+    """Write a study whose plug-in adds the expression `change` to the weights after each step."""
+    Path("plugin.py").write_text(PLUGIN_TEMPLATE.format(change=change))
+    return write_study(plugins=["plugin.py"], strength=1, sweep={}, **settings)

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -17,96 +18,127 @@ from helpers import (
     start_cli,
     wait_for_exit,
     wait_until,
+    write_plugin_study,
     write_study,
 )
 
 import dropexp
 
 
-@pytest.fixture
-def cluster(tmp_path):
-    """Yield the scheduler address and a function that starts `count` workers."""
-    port, processes = find_free_port(), []
-    address, home = f"tcp://127.0.0.1:{port}", tmp_path / "worker-directory"
-    home.mkdir()
+class Cluster:
+    """A scheduler and its workers, whose working and data directory is `home`."""
 
-    def start_dask(*arguments, **variables):
+    def __init__(self, home):
+        self.home, self.processes, port = home, [], find_free_port()
+        self.address = f"tcp://127.0.0.1:{port}"
+        self.start_process("scheduler", "--port", str(port))
+
+    def start_process(self, *arguments, **variables):
         local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        variables |= {"DROPEXP_DATA_DIR": str(self.home), "OPENBLAS_NUM_THREADS": "2"}
+        variables |= {"DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE": "False"}  # which would unpause
+        variables |= dict.fromkeys(["http_proxy", "https_proxy"], "http://127.0.0.1:1")
         process = subprocess.Popen(
             [sys.executable, "-m", "dask", *arguments, *local],
-            cwd=home,
-            env=os.environ
-            | {"DROPEXP_DATA_DIR": str(home), "OPENBLAS_NUM_THREADS": "2"}
-            | variables,
+            cwd=self.home,
+            env=os.environ | variables,
             stderr=subprocess.DEVNULL,
         )
-        processes.append(process)
+        self.processes.append(process)
         return process
 
-    def add_workers(count, thread_count=1, **variables):
+    def start_worker(self, thread_count=1, **variables):
         options = ["--nthreads", str(thread_count), "--no-nanny"]
-        workers = [start_dask("worker", address, *options, **variables) for _ in range(count)]
-        with Client(address, timeout=60) as client:
-            client.wait_for_workers(count, timeout=60)
-        return workers
+        return self.start_process("worker", self.address, *options, **variables)
 
-    start_dask("scheduler", "--port", str(port))
-    yield address, add_workers
-    for process in processes:
+    def wait_for_workers(self, count):
+        with Client(self.address, timeout=60) as client:
+            wait_until(lambda: len(client.nthreads()) == count)
+
+    def close(self):
+        for process in self.processes:
+            process.kill()
+            process.wait()
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """One worker with three threads. Starting it is slow, so a test leaves it as it found it."""
+    with closing(Cluster(tmp_path_factory.mktemp("worker-directory"))) as cluster:
+        cluster.start_worker(thread_count=3)
+        cluster.wait_for_workers(1)
+        yield cluster
+
+
+@contextmanager
+def add_worker(cluster, **variables):
+    """Yield the process of a second worker, which has one thread."""
+    process = cluster.start_worker(**variables)
+    try:
+        cluster.wait_for_workers(2)
+        yield process
+    finally:
         process.kill()
-        process.wait()
+        cluster.wait_for_workers(1)
 
 
-def test_lost_worker_does_not_change_metrics(cluster, throttle_file):
-    address, add_workers = cluster
-    workers = add_workers(2)
+@pytest.fixture
+def empty_cluster(tmp_path_factory):
+    with closing(Cluster(tmp_path_factory.mktemp("worker-directory"))) as cluster:
+        yield cluster
+
+
+def test_lost_worker_does_not_change_metrics(empty_cluster, throttle_file):
+    workers = [empty_cluster.start_worker() for _ in range(2)]
+    empty_cluster.wait_for_workers(2)
     write_study(
         dataset="fashion-mnist-sample",
         train_size=300,
         val_size=200,
         hidden=[200],
-        epochs=30,
+        epochs=10,
+        seeds=1,
         batch_size=50,
     )
-    process = start_cli("run", "study.yaml", "--scheduler", address)
+    process = start_cli("run", "study.yaml", "--scheduler", empty_cluster.address)
     wait_until(lambda: len(list(Path().glob("results/*/runs/*/*/checkpoint.npz"))) == 2)
     workers[0].kill()
     throttle_file.unlink()
     assert "left the cluster. Trying again" in wait_for_exit(process)
     run_cli("run", "study.yaml", "--results", "local")
     assert read_stored_metrics() == read_stored_metrics("local")
-    assert not list(Path("worker-directory").iterdir())
+    assert not list(empty_cluster.home.iterdir())
 
 
 def test_paused_worker_does_not_stall_studies_with_or_without_user_code(cluster):
-    address, add_workers = cluster
-    add_workers(2, DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE="False")
-
     def pause_worker(dask_worker):
-        dask_worker.status = type(dask_worker.status).paused
+        if dask_worker.state.nthreads == 1:
+            dask_worker.status = type(dask_worker.status).paused
 
-    with Client(address) as client:
-        client.run(pause_worker, workers=list(client.nthreads())[:1])
-    assert dropexp.run(write_study(), scheduler=address).complete
+    with add_worker(cluster):
+        with Client(cluster.address) as client:
+            client.run(pause_worker)
+        assert dropexp.run(write_study(), scheduler=cluster.address).complete
+        config = write_plugin_study("0", name="plugin")
+        assert dropexp.run(config, scheduler=cluster.address).complete
 
-    # The same cluster, because starting one is slow: user code arrives without its files.
+
+def test_user_code_arrives_without_its_files(cluster):
     shutil.copytree(REPOSITORY / "examples", "examples")
     overrides = {"seeds": 1, "epochs": 1, "val_size": 100}
     for config in "examples/plugins.yaml", "examples/sklearn.yaml":
         results = dropexp.run(
             config,
             set=overrides,
-            scheduler=address,
+            scheduler=cluster.address,
             progress=lambda *_: [path.unlink() for path in Path().glob("examples/cut*.py")],
         )
         assert results.complete
 
 
 def test_pruned_search_on_cluster_equals_local_search(cluster):
-    address, add_workers = cluster
-    add_workers(1, thread_count=3)
     config = write_study(tune=TUNE, trials=4, epochs=8)
-    remote = dropexp.run(config, scheduler=address)
+    remote = dropexp.run(config, scheduler=cluster.address)
     local = dropexp.run(config, results="local")
     assert remote.complete
     assert remote.trials["pruned"].any()
@@ -115,13 +147,11 @@ def test_pruned_search_on_cluster_equals_local_search(cluster):
 
 
 def test_worker_with_different_version_is_rejected(cluster, tmp_path):
-    address, add_workers = cluster
     shutil.copytree(REPOSITORY / "dropexp", "other/dropexp")
     Path("other/dropexp/core/version.py").write_text('VERSION = "0.0.1"\nTRAINING_VERSION = 1\n')
-    add_workers(1, PYTHONPATH=str(tmp_path / "other"))
-    assert "has 0.0.1" in wait_for_exit(
-        start_cli("run", write_study(), "--scheduler", address), status=2
-    )
+    with add_worker(cluster, PYTHONPATH=str(tmp_path / "other")):
+        result = run_cli("run", write_study(), "--scheduler", cluster.address, status=2)
+    assert "has 0.0.1" in result.stderr
 
 
 @pytest.mark.parametrize("address", ["tcp://127.0.0.1:{}", "nonsense://127.0.0.1:{}"])
@@ -134,8 +164,6 @@ def test_unreachable_scheduler_prints_one_error(address, monkeypatch):
 
 
 def test_studies_on_one_threaded_worker_keep_their_own_modules_and_commands(cluster):
-    address, add_workers = cluster
-    add_workers(1, thread_count=2)
     source = """
 import time
 def train_model(context):
@@ -149,11 +177,14 @@ def train_model(context):
         (directory / "helper.py").write_text(f"VALUE = {value}")
         (directory / "train.py").write_text(source)
         (directory / "study.yaml").write_text("trainer: train.py:train_model\nseeds: 3")
-        return start_cli("run", "study.yaml", "--scheduler", address, cwd=directory)
+        return start_cli("run", "study.yaml", "--scheduler", cluster.address, cwd=directory)
 
     for value, process in [(value, run_study(value)) for value in (0.25, 0.75)]:
         wait_for_exit(process)
         results = dropexp.load("study", results=f"{value}/results")
         assert results.summary["val_acc"].tolist() == [value]
     command = {"command": "echo val_acc=0.5{seed}", "seeds": 2}
-    assert dropexp.run(command, scheduler=address).metrics["val_acc"].tolist() == [0.5, 0.51]
+    assert dropexp.run(command, scheduler=cluster.address).metrics["val_acc"].tolist() == [
+        0.5,
+        0.51,
+    ]

@@ -87,6 +87,7 @@ def test_damaged_file_excludes_at_most_its_run_or_raises_input_error():
     expected = dropexp.run(write_study(expect=PASSING_EXPECTATIONS), save_weights=True).summary
     paths = sorted(path for path in Path("results").rglob("*") if path.is_file())
     expected_without_run = {path: load_without_run(path) for path in list_run_directories()}
+    checked = set()
 
     @given(st.lists(st.tuples(st.sampled_from(paths), DAMAGES), min_size=4, max_size=4))
     def check_damages(damages):
@@ -95,6 +96,9 @@ def test_damaged_file_excludes_at_most_its_run_or_raises_input_error():
             if isinstance(damage, tuple):
                 start = int(damage[0] * len(content))
                 damage = content[:start] + damage[1] + content[start + damage[2] :]
+            if (path, damage) in checked:  # Hypothesis repeats parts of its examples
+                continue
+            checked.add((path, damage))
             path.unlink() if damage is None else path.write_bytes(damage)
             try:
                 results = dropexp.load()

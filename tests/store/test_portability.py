@@ -26,12 +26,12 @@ def test_copied_study_resumes_when_dataset_is_available(monkeypatch):
 
 def test_study_directory_is_portable(tmp_path):
     run_study_cli(dataset=str(tmp_path / "blobs.npz"))
-    table = run_cli("report").stdout
+    table = dropexp.load().report("table")
     shutil.move("results/study", "copy")
     for directory in ("results", "data-directory"):
         shutil.rmtree(directory)
     Path("blobs.npz").unlink()
-    assert run_cli("report", "copy").stdout == table
+    assert run_cli("report", "copy").stdout.strip() == table.strip()
     for path in Path("copy").rglob("*.*"):
         if path.suffix in (".json", ".csv"):
             words = path.read_text().replace("/", '"').split('"')

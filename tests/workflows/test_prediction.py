@@ -14,6 +14,7 @@ from helpers import (
     make_blobs,
     run_cli,
     snapshot_run_files,
+    write_plugin_study,
     write_study,
 )
 from hypothesis import given
@@ -281,24 +282,8 @@ def test_images_on_another_scale_are_rejected(factor):
         results.predict(factor * make_blobs().x)
 
 
-UNSEEDED_PLUGIN = """
-import numpy as np
-from dropexp import Regularizer
-
-class Noise(Regularizer):
-    setting = "noise"
-
-    class Settings:
-        noise: float = 0.0
-
-    def after_step(self, network):
-        network.weights += np.random.default_rng().normal(0, 1, len(network.weights))
-"""
-
-
 def test_prediction_never_changes_recorded_results():
-    Path("noise.py").write_text(UNSEEDED_PLUGIN)
-    run_cli("run", write_study(sweep={}, plugins=["noise.py"], noise=1))
+    run_cli("run", write_plugin_study("np.random.default_rng().normal(size=len(network.weights))"))
     before = snapshot_run_files()
     assert "new networks" in run_cli("predict", "study", "blobs.npz", "--jobs", 1).stderr
     assert before.items() < snapshot_run_files().items()
