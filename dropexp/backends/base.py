@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from dropexp.backends.code.bundles import Bundle
 from dropexp.backends.code.digests import CodeVersion
+from dropexp.backends.user_settings import find_integer_settings
 from dropexp.core.records import Capabilities, EpochMetrics, RunResult, RunSpec
 from dropexp.core.settings import Hyperparameters, Schema
 from dropexp.data.dataset import DataInfo
@@ -57,9 +58,11 @@ class Backend(Protocol):
 
     def selects_on_validation(self, params: Hyperparameters) -> bool:
         """Return whether a run selects its final model on validation data."""
+        return False
 
     def find_late_settings(self, params: Hyperparameters) -> dict[str, bool]:
         """Return the settings whose effect may begin after a rung, and whether that is certain."""
+        return find_integer_settings(params)
 
     def resolve_settings(self, params: Hyperparameters, data: DataInfo | None) -> Hyperparameters:
         """Fill in unset values and normalize equivalent ones, or raise SettingConflictError."""

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from dropexp.backends.arguments import (
     check_required_values,
@@ -22,13 +22,9 @@ from dropexp.backends.arguments import (
 from dropexp.backends.base import PROCESS_BYTES, Backend, Monitor, Resources, RunFiles
 from dropexp.backends.code.bundles import Bundle
 from dropexp.backends.code.digests import CodeVersion, compute_digest
-from dropexp.backends.code.named_files import iterate_named_paths, list_neighbours
+from dropexp.backends.code.named_files import iterate_named_paths, list_sibling_files
 from dropexp.backends.tracer import prepend_tracer
-from dropexp.backends.user_settings import (
-    check_setting_name,
-    declare_argument,
-    find_integer_settings,
-)
+from dropexp.backends.user_settings import check_setting_name, declare_argument, estimate_progress
 from dropexp.core.errors import InputError
 from dropexp.core.pruning import should_prune
 from dropexp.core.records import Capabilities, EpochMetrics, RunResult, RunSpec
@@ -67,12 +63,6 @@ class CommandBackend(Backend):
         self.pattern_digest = compute_digest(log_pattern)
         self.code_versions = {self.name: CodeVersion(digest, digest)}
 
-    def selects_on_validation(self, params: Hyperparameters) -> bool:
-        return False
-
-    def find_late_settings(self, params: Hyperparameters) -> dict[str, bool]:
-        return find_integer_settings(params)
-
     def resolve_settings(self, params: Hyperparameters, data: DataInfo | None) -> Hyperparameters:
         check_required_values(self.arguments, params.user_settings)
         return params
@@ -86,7 +76,7 @@ class CommandBackend(Backend):
 
     def list_run_files(self, spec: RunSpec) -> RunFiles:
         named = list(iterate_named_paths(self.build_arguments(spec), self.directory))
-        return RunFiles(named=named, fallback=[] if self.has_inputs else list_neighbours(named))
+        return RunFiles(named=named, fallback=[] if self.has_inputs else list_sibling_files(named))
 
     def estimate_resources(self, params: Hyperparameters, data: DataInfo | None) -> Resources:
         return Resources(PROCESS_BYTES, cost=1)
@@ -100,14 +90,12 @@ class CommandBackend(Backend):
         """The runner ends the program and its children when this returns."""
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as directory:
             run = CommandRun(self, spec, Path(directory, "output"))
-            epoch_count = spec.user_settings.get("epochs")
             while run.wait_for_poll():
                 history = run.read_history()[:-1]  # the last epoch may still grow
                 if should_prune(spec.pruners, history):
                     return RunResult(history, is_pruned=True)
-                is_known = history and isinstance(epoch_count, int) and epoch_count
-                fraction = history[-1]["epoch"] / cast(int, epoch_count) if is_known else 0
-                monitor.report_progress(min(fraction, 1), history)
+                epoch = history[-1]["epoch"] if history else 0
+                monitor.report_progress(estimate_progress(spec, epoch), history)
             run.read_output()
             run.check_exit_status()
             return build_result(run.log)

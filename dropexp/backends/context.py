@@ -13,6 +13,7 @@ import numpy as np
 
 from dropexp.backends.base import Monitor
 from dropexp.backends.evaluation import build_run_result, evaluate_epoch
+from dropexp.backends.user_settings import estimate_progress
 from dropexp.core.arrays import Array, make_slices
 from dropexp.core.errors import InputError
 from dropexp.core.metric_names import BUILTIN_NAMES, normalize_columns
@@ -152,10 +153,7 @@ class Context:
     def _update_row(self, row: EpochMetrics, values: EpochMetrics) -> None:
         self._unmerged_rows.append(values | {"epoch": row["epoch"]})
         row.update(values, seconds=time.perf_counter() - self._start_time)
-        epoch_count = self._spec.user_settings.get("epochs")
-        fraction = (
-            min(row["epoch"] / epoch_count, 1) if type(epoch_count) is int and epoch_count else 0
-        )
+        fraction = estimate_progress(self._spec, row["epoch"])
         self._monitor.report_progress(fraction, self._earlier_rows)
         self._check_pruners(row["epoch"])
 

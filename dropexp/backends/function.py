@@ -10,12 +10,7 @@ from typing import Any, cast, get_origin, get_type_hints
 from dropexp.backends.base import PROCESS_BYTES, Backend, Monitor, Resources, RunFiles
 from dropexp.backends.code.bundles import Bundle, load_in_worker
 from dropexp.backends.context import Context, TrialPrunedError
-from dropexp.backends.user_settings import (
-    OFF_VALUES,
-    check_setting_name,
-    declare_user_setting,
-    find_integer_settings,
-)
+from dropexp.backends.user_settings import OFF_VALUES, check_setting_name, declare_user_setting
 from dropexp.core.errors import InputError, SettingConflictError
 from dropexp.core.metrics import SPLIT_NAMES
 from dropexp.core.records import Capabilities, RunResult, RunSpec
@@ -91,12 +86,6 @@ class FunctionBackend(Backend):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load_backend, (self.bundles,)
-
-    def selects_on_validation(self, params: Hyperparameters) -> bool:
-        return False
-
-    def find_late_settings(self, params: Hyperparameters) -> dict[str, bool]:
-        return find_integer_settings(params)
 
     def resolve_settings(self, params: Hyperparameters, data: DataInfo | None) -> Hyperparameters:
         for name, parameter in self.parameters.items():

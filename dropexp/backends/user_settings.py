@@ -65,6 +65,12 @@ def find_integer_settings(params: Hyperparameters) -> dict[str, bool]:
     return {k: k == "epochs" for k in values if int in map(type, filter(None, values[k]))}
 
 
+def estimate_progress(params: Hyperparameters, epoch: float) -> float:
+    """Return the completed fraction of a run after `epoch`, or 0 without a setting `epochs`."""
+    epoch_count = params.user_settings.get("epochs")
+    return min(epoch / epoch_count, 1) if type(epoch_count) is int and epoch_count else 0
+
+
 def declare_argument() -> Setting:
     """Return the declaration of a command's placeholder. Its values stay as they are written."""
     annotation = int | float | str | tuple[int | float | str, ...] | None

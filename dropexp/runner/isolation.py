@@ -63,7 +63,7 @@ def exit_with_worker(connection: Connection) -> None:
     """The connection closes when the worker exits in any way."""
     with suppress(EOFError, OSError):
         connection.recv()
-    end_processes(os.getpid())
+    terminate_process_tree(os.getpid())
 
 
 def enter_child(
@@ -92,7 +92,7 @@ def enter_child(
     threading.Event().wait()  # its children are found through it
 
 
-def end_processes(pid: int) -> None:
+def terminate_process_tree(pid: int) -> None:
     """End the process, its descendants, and the orphans in its group."""
     processes: list[psutil.Process] = []
     with suppress(psutil.Error):
@@ -139,6 +139,6 @@ def run_isolated(
                 process.join(1)
                 return process.exitcode or 1, output.read()
             finally:
-                end_processes(process.pid)
+                terminate_process_tree(process.pid)
                 process.kill()
                 process.join()

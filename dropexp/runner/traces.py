@@ -178,7 +178,7 @@ class RunTrace:
                     del inputs[name]
             elif not (name.endswith(".py") or files.find_digest(path) == value):
                 is_read = name in self.parts["traced"] or name in self.parts["declared"]
-                inputs[name] = EDITED if is_read else MODIFIED + describe_state(path)
+                inputs[name] = EDITED if is_read else MODIFIED + get_modification_time(path)
         for name in added:
             if inputs.get(name, ABSENT) == ABSENT and not self.checker.is_ignored(name):
                 self.checker.digests.pop(name, None)
@@ -189,7 +189,7 @@ class RunTrace:
         return inputs
 
 
-def describe_state(path: str) -> str:
+def get_modification_time(path: str) -> str:
     with suppress(OSError):
         return str(os.stat(path).st_mtime_ns)
     return ABSENT

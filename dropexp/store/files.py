@@ -36,12 +36,10 @@ class ProjectFiles:
         self.prefixes: dict[str, str] = {}  # of the names in a directory, by its path
         self.external: dict[str, list[str]] = {}  # its relative and absolute path, by prefix
         self.cache: dict[str, list[str]] = {}  # the state and the digest, by path
+        self.cache_path = store.get_local_path("files")
         with suppress(OSError, ValueError, TypeError):
-            self.external, self.cache = map(dict, json.loads(self.get_cache_path().read_bytes()))
+            self.external, self.cache = map(dict, json.loads(self.cache_path.read_bytes()))
         self.has_new_digests, self.saved_external_count = False, len(self.external)
-
-    def get_cache_path(self) -> Path:
-        return self.store.get_local_path("files")
 
     def get_prefix(self, directory: str) -> str:
         """Return what the names of the files in `directory` begin with."""
@@ -100,5 +98,5 @@ class ProjectFiles:
     def save_cache(self) -> None:
         """Keep the digests, so that the next command reads only the files that have changed."""
         if self.has_new_digests or len(self.external) != self.saved_external_count:
-            write_atomically(self.get_cache_path(), json.dumps([self.external, self.cache]))
+            write_atomically(self.cache_path, json.dumps([self.external, self.cache]))
             self.has_new_digests, self.saved_external_count = False, len(self.external)

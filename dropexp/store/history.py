@@ -1,8 +1,8 @@
 """A study's versions. Each has its own plan, list of runs and source, and never changes."""
 
 import shutil
-from collections.abc import Sequence, Set
-from contextlib import suppress
+from collections.abc import Iterator, Sequence, Set
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -60,7 +60,6 @@ def check_has_runs(store: StudyStore) -> None:
 
 def mark_cleaned_versions(store: StudyStore, deleted: Set[Path]) -> None:
     """Record which versions lose runs when `deleted` is deleted."""
-    write_missing_run_lists(store)
     for number in range(1, store.count_versions()):
         with suppress(OSError):
             run_list = store.open_version(number).create_run_list()
@@ -68,6 +67,27 @@ def mark_cleaned_versions(store: StudyStore, deleted: Set[Path]) -> None:
             if any(directory in deleted for directory, _ in run_list.entries.values()):
                 version = read_version(store, number).model_copy(update={"is_cleaned": True})
                 write_version(store, number, version)
+
+
+@contextmanager
+def lock_for_writing(store: StudyStore) -> Iterator[None]:
+    """Hold the study's lock, with every version's plan and run list complete."""
+    with store.hold_lock():
+        roll_back_interrupted_version(store)
+        write_missing_run_lists(store)
+        yield
+
+
+def roll_back_interrupted_version(store: StudyStore) -> None:
+    """Undo a `start_version` that archived the current version, and crashed before its plan."""
+    number = store.count_versions()
+    if store.get_version_directory(number).exists():  # its version.json is written last
+        return
+    archive = store.get_version_directory(number - 1)
+    with suppress(FileNotFoundError):  # the first version
+        if (archive / STUDY_FILE).read_bytes() == (store.path / STUDY_FILE).read_bytes():
+            write_atomically(store.path / RUN_LIST_FILE, (archive / RUN_LIST_FILE).read_bytes())
+            (archive / STUDY_FILE).unlink()
 
 
 def write_missing_run_lists(store: StudyStore) -> None:
@@ -108,17 +128,6 @@ def archive_version(store: StudyStore, number: int) -> None:
     write_atomically(directory / STUDY_FILE, (store.path / STUDY_FILE).read_bytes())
 
 
-def is_archived(store: StudyStore, number: int) -> bool:
-    """Return whether a crash left the current version equal to the archived `number`."""
-    with suppress(OSError):
-        return all(
-            (store.get_version_directory(number) / name).read_bytes()
-            == (store.path / name).read_bytes()
-            for name in (STUDY_FILE, RUN_LIST_FILE)
-        )
-    return False
-
-
 def start_version(
     store: StudyStore,
     plan: Plan,
@@ -129,15 +138,14 @@ def start_version(
 ) -> None:
     """Write `plan` and `runs`, as a new version unless they only add to the current one.
 
-    The caller holds the lock, and called `write_missing_run_lists` before it stored any run.
+    The caller entered `lock_for_writing` before it stored any run.
     """
     number, is_new = store.count_versions(), not store.exists()
     changes = list_version_changes(store, plan, runs, changed_files)
     if changes:
         store.remove_figures()
-        if not is_archived(store, number - 1):
-            archive_version(store, number)
-            number += 1
+        archive_version(store, number)
+        number += 1
     runs.write_file()
     store.write_plan(plan)
     if changes or is_new:

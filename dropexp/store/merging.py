@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
+from operator import attrgetter
 from pathlib import Path
 
 from dropexp.core.errors import InputError
 from dropexp.core.files import write_atomically
 from dropexp.core.text import format_list, format_value
-from dropexp.store.history import start_version, write_missing_run_lists
+from dropexp.store.history import start_version
 from dropexp.store.inputs import combine_inputs, find_conflicts
 from dropexp.store.runs import Run, RunKey, find_free_directory, read_run
 from dropexp.store.sources import list_files
@@ -99,7 +100,7 @@ def check_patterns(plan: Plan, runs: Iterable[Run]) -> None:
     """Raise InputError unless each command's runs were read alike. No id has the log_pattern."""
     digests: dict[str, str] = {}  # by backend
     for run in runs:
-        backend_key = plan.candidates[run.key[0]].backend_key
+        backend_key = plan.candidates[run.candidate_id].backend_key
         if digests.setdefault(backend_key, run.pattern_digest) != run.pattern_digest:
             raise InputError(
                 "These studies differ in log_pattern. Run each with the same one, which reads its "
@@ -121,7 +122,7 @@ def merge_sources(stores: Iterable[StudyStore], target: StudyStore) -> None:
 def merge_stores(sources: Sequence[StudyStore], target: StudyStore) -> tuple[Plan, int]:
     """Copy the finished runs that `target` lacks. Return its plan and their count.
 
-    The caller holds the target's lock.
+    The caller has entered `lock_for_writing` for the target.
     """
     stores = [target, *sources] if target.exists() else sources
     plans = [store.read_plan() for store in stores]
@@ -138,11 +139,10 @@ def merge_stores(sources: Sequence[StudyStore], target: StudyStore) -> tuple[Pla
     finished = [s.read_run_list(p).read_finished_runs() for s, p in zip(stores, plans, strict=True)]
     merged = merge_plans(plans, target.path.name)
     merged = replace(merged, inputs=merge_inputs(stores, plans, finished), has_run_list=True)
-    write_missing_run_lists(target)
     best: dict[RunKey, Run] = {}
-    for key, run in (item for runs in finished for item in runs.items()):
-        if merged.includes_run(key) and (key not in best or best[key].progress < run.progress):
-            best[key] = run
+    for runs in finished:
+        for key in filter(merged.includes_run, runs):
+            best[key] = max(best.get(key, runs[key]), runs[key], key=attrgetter("completion_level"))
     check_patterns(merged, best.values())
     copied = [key for key, run in best.items() if run.directory.parents[2] != target.path]
     for key in copied:

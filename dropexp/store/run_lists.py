@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dropexp.core.files import write_atomically
 from dropexp.core.records import RunStatus
-from dropexp.store.runs import RUN_NAME, Run, RunKey, read_run
+from dropexp.store.runs import RUN_NAME, Run, RunKey, get_first_directory, read_run
 
 RUN_LIST_FILE = "runs.txt"
 NO_RESULT = "-"  # in place of a checksum: the run is in progress, or its result is not accepted
@@ -61,7 +61,7 @@ class RunList:
         """Return the named run in any state, or a missing one."""
         key = candidate_id, seed
         if key not in self.entries:
-            return Run(self.study / f"runs/{candidate_id}/seed-{seed}", seed, RunStatus.MISSING)
+            return Run(get_first_directory(self.study, *key), seed, RunStatus.MISSING)
         if key not in self.cache:
             directory, checksum = self.entries[key]
             run = read_run(directory, seed)

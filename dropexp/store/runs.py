@@ -66,11 +66,15 @@ class Run:
         return self.is_finished or self.status is RunStatus.OUTDATED
 
     @property
-    def key(self) -> RunKey:
-        return self.directory.parent.name, self.seed
+    def candidate_id(self) -> str:
+        return self.directory.parent.name
 
     @property
-    def progress(self) -> int:
+    def key(self) -> RunKey:
+        return self.candidate_id, self.seed
+
+    @property
+    def completion_level(self) -> int:
         """0 for a pruned trial, 1 for a complete one and 2 for a full run."""
         return 0 if self.status is RunStatus.PRUNED else 2 - self.is_trial
 
@@ -94,11 +98,6 @@ class Run:
     def read_record(self) -> RunRecord:
         """Return run.json, or raise DamagedFileError."""
         return read_record(self.directory / RECORD_FILE)
-
-    def list_files(self) -> list[str]:
-        """Return the names of a finished run's files, with run.json last."""
-        names = (name for name in self.read_record().checksums if Path(name).name == name)
-        return [*names, "weights.npz", WEIGHTS_RECORD_FILE, OUTPUT_FILE, RECORD_FILE]
 
     def get_history(self) -> dict[str, Array]:
         """Return the values of each column, for every evaluated epoch."""
@@ -185,6 +184,11 @@ def read_verified_run(directory: Path, seed: int) -> Run:
         pattern_digest=record.pattern_digest,
         notes=record.notes,
     )
+
+
+def get_first_directory(study: Path, candidate_id: str, seed: int) -> Path:
+    """Return the directory of the first run of that id and seed."""
+    return study / "runs" / candidate_id / f"seed-{seed}"
 
 
 def get_output_directory(run_directory: Path) -> Path:

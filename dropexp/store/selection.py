@@ -49,7 +49,8 @@ def select_runs(
 def sort_by_preference(runs: Sequence[Run], previous: Run | None, pattern_digest: str) -> list[Run]:
     def get_rank(run: Run) -> tuple[bool, bool, int, str]:
         is_previous = previous is not None and run.directory == previous.directory
-        return is_previous, run.pattern_digest == pattern_digest, run.progress, run.finish_time
+        has_same_pattern = run.pattern_digest == pattern_digest
+        return is_previous, has_same_pattern, run.completion_level, run.finish_time
 
     ended = [r for r in reversed(runs) if r.is_finished or r.status is RunStatus.UNREADABLE]
     return sorted(ended, key=get_rank, reverse=True)
@@ -57,7 +58,7 @@ def sort_by_preference(runs: Sequence[Run], previous: Run | None, pattern_digest
 
 def has_rung_scores(plan: Plan, run: Run) -> bool:
     """Return whether pruning can judge `run` as it would judge a new one, if it has to."""
-    candidate, column = plan.candidates[run.key[0]], f"val_{plan.metric}"
+    candidate, column = plan.candidates[run.candidate_id], f"val_{plan.metric}"
     if run.pattern_digest or not plan.is_prunable(*run.key):  # a command's output is read again
         return True
     if run.metric != plan.metric and column not in run.columns:

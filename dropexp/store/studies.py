@@ -174,9 +174,8 @@ class StudyStore:
 
     def read_runs(self, ids: Iterable[str] | None = None) -> dict[RunKey, list[Run]]:
         """Return all runs of each id and seed, oldest first, even those that no version names."""
-        directories = sorted(self.path.glob("runs/*"))
-        if ids is not None:
-            directories = [self.path / "runs" / id_ for id_ in ids]
+        root = self.path / "runs"
+        directories = sorted(root.glob("*")) if ids is None else [root / id_ for id_ in ids]
         return {
             (directory.name, seed): [read_run(path, seed) for path in paths]
             for directory in directories

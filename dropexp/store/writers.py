@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from dropexp.core.arrays import Array
 from dropexp.core.files import write_atomically
 from dropexp.core.records import EpochMetrics, RunResult, RunStatus
 from dropexp.store.input_tables import MAX_INLINE_INPUTS, write_inputs
@@ -104,8 +105,7 @@ class RunWriter:
         np.save(buffer := io.BytesIO(), result.held_out)
         files = {HISTORY_FILE: serialize_history(result.history), HELD_OUT_FILE: buffer.getvalue()}
         for name, arrays in result.artifacts.items():
-            np.savez(buffer := io.BytesIO(), allow_pickle=False, **arrays)
-            files[f"{name}.npz"] = buffer.getvalue()
+            files[f"{name}.npz"] = serialize_arrays(arrays)
         self.directory.mkdir(parents=True, exist_ok=True)
         for name, content in files.items():
             write_atomically(self.directory / name, content)
@@ -138,14 +138,17 @@ class WeightsWriter(RunWriter):
 
     def write_result(self, result: RunResult, inputs: Mapping[str, str], **details: Any) -> None:
         if arrays := result.artifacts.get("weights"):
-            np.savez(buffer := io.BytesIO(), allow_pickle=False, **arrays)
-            write_atomically(path := self.directory / "weights.npz", buffer.getvalue())
-            details |= {
-                "final": result.final,
-                "checksums": {path.name: zlib.crc32(buffer.getvalue())},
-            }
-            record = self.record.model_copy(update=details | {"status": result.status})
+            content = serialize_arrays(arrays)
+            write_atomically(self.directory / "weights.npz", content)
+            details |= {"status": result.status, "final": result.final}
+            details["checksums"] = {"weights.npz": zlib.crc32(content)}
+            record = self.record.model_copy(update=details)
             write_atomically(self.directory / WEIGHTS_RECORD_FILE, serialize_record(record))
+
+
+def serialize_arrays(arrays: Mapping[str, Array]) -> bytes:
+    np.savez(buffer := io.BytesIO(), allow_pickle=False, **arrays)
+    return buffer.getvalue()
 
 
 def serialize_history(history: Sequence[EpochMetrics]) -> bytes:
@@ -159,9 +162,10 @@ def copy_run(run: Run, directory: Path) -> None:
     writer.discard_progress()  # of an unfinished run, whose logs would be read as this one's
     shutil.rmtree(directory, ignore_errors=True)
     directory.mkdir(parents=True)
-    for name in run.list_files():
-        if name != RECORD_FILE and (run.directory / name).is_file():
-            shutil.copyfile(run.directory / name, directory / name)
+    names = {*writer.record.checksums, "weights.npz", WEIGHTS_RECORD_FILE, OUTPUT_FILE}
+    for path in run.directory.iterdir():
+        if path.name in names - {RECORD_FILE} and path.is_file():
+            shutil.copyfile(path, directory / path.name)
     writer.write_record(**describe_inputs(directory, run.inputs))
 
 

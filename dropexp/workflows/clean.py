@@ -2,22 +2,18 @@
 
 from collections.abc import Iterator
 
+from rich.filesize import decimal as format_size
+
 from dropexp.core.text import format_count, format_path
 from dropexp.store.cleaning import delete_paths, find_unused_paths, measure_size
-from dropexp.store.history import mark_cleaned_versions
+from dropexp.store.history import lock_for_writing, mark_cleaned_versions
 from dropexp.store.studies import StudyStore
-
-
-def format_size(byte_count: int) -> str:
-    for unit, size in ("GB", 1e9), ("MB", 1e6):
-        if byte_count >= size:
-            return f"{byte_count / size:.1f} {unit}"
-    return f"{byte_count / 1e3:.1f} kB"
 
 
 def clean_study(store: StudyStore, kept_version_count: int | None, deletes: bool) -> Iterator[str]:
     """Yield a line for each unused path and one for their total. Delete them if `deletes`."""
-    with store.hold_lock():  # a run in progress would look unused
+    # Without the lock, a run in progress would look unused.
+    with lock_for_writing(store) if deletes else store.hold_lock():
         sizes = {path: measure_size(path) for path in find_unused_paths(store, kept_version_count)}
         for path, size in sizes.items():
             yield f"{format_size(size):>9}  {format_path(path)}"

@@ -170,8 +170,9 @@ def prepare_stored_study(
     digests = {candidate.data_digest for candidate in stored.candidates.values()}
     if any(data.digest not in digests for data in prepared.data.loaded.values()):
         raise InputError(
-            f"The data that was found for {stored.name} is not the data that it ran with. Add "
-            "--set dataset=PATH for the original, or run the study's config to train on this data."
+            f"The data that was found for {stored.name} is not the data that it ran with, or an "
+            "earlier dropexp read it differently. Add --set dataset=PATH for the original, or run "
+            "the study's config to train on this data."
         )
     overrides = stored.overrides | prepared.plan.overrides
     plan = replace(prepared.plan, overrides=overrides, config_directory=stored.config_directory)

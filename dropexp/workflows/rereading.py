@@ -25,7 +25,7 @@ def reread_runs(plan: Plan, backends: Backends, runs: Sequence[Run], writes: boo
     kept, readings, column = [], [], f"{plan.metric_split}_{plan.metric}"
     has_finished_run = any(run.is_finished and run.pattern_digest for run in runs)
     for run in runs:
-        backend = backends[plan.candidates[run.key[0]].backend_key]
+        backend = backends[plan.candidates[run.candidate_id].backend_key]
         has_same_pattern = run.pattern_digest == backend.pattern_digest
         lacks_split = plan.metric_split and run.final and column not in run.final
         is_current = has_same_pattern and run.metric == plan.metric and not lacks_split
@@ -38,7 +38,7 @@ def reread_runs(plan: Plan, backends: Backends, runs: Sequence[Run], writes: boo
         elif not (result := read_result(plan, backend, run)).reading_error:
             readings.append((run, result, backend.pattern_digest))
         elif not (is_current and has_finished_run):  # else the fault is with this one run
-            label = f"{plan.format_label(plan.candidates[run.key[0]])}, seed {run.seed}"
+            label = f"{plan.format_label(plan.candidates[run.candidate_id])}, seed {run.seed}"
             raise InputError(describe_reading_error(label, result.reading_error))
     for run, result, digest in readings:
         unwritten = replace(run, status=result.status, final=result.final)
@@ -47,7 +47,7 @@ def reread_runs(plan: Plan, backends: Backends, runs: Sequence[Run], writes: boo
 
 
 def create_spec(plan: Plan, run: Run) -> RunSpec:
-    candidate = plan.candidates[run.key[0]]
+    candidate = plan.candidates[run.candidate_id]
     return RunSpec(
         candidate.settings,
         candidate.user_settings,

@@ -1,5 +1,6 @@
 """Training the runs that a prepared study lacks."""
 
+import math
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -19,7 +20,7 @@ from dropexp.runner.pools import Pool
 from dropexp.runner.provenance import get_git_state
 from dropexp.runner.recording import Recorder
 from dropexp.runner.scheduling import Scheduler
-from dropexp.store.history import record_headline, start_version, write_missing_run_lists
+from dropexp.store.history import lock_for_writing, record_headline, start_version
 from dropexp.store.origin import create_origin
 from dropexp.store.runs import Run
 from dropexp.store.studies import StudyStore
@@ -31,9 +32,8 @@ def execute_study(
     prepared: PreparedStudy, store: StudyStore, options: RunOptions, message: str = ""
 ) -> Summary:
     """Start or continue a version, train its missing runs, and write its tables."""
-    with store.hold_lock():
+    with lock_for_writing(store):
         existed, git = store.exists(), get_git_state(prepared.study.document.directory)
-        write_missing_run_lists(store)
         reuse = find_reusable_runs(prepared, store, options)
         prepared = replace(prepared, plan=reuse.plan, notes=list_notes(prepared, reuse, options))
         start_version(store, reuse.plan, reuse.runs, reuse.changed_files, message, git)
@@ -158,14 +158,18 @@ def execute_jobs(
 
 def warn_of_new_networks(runs: Sequence[Run], metric: str) -> None:
     """A second training may differ from the recorded one, as on another processor."""
-    columns, finals = (f"val_{metric}", "val_loss"), [r.read_weights_record().final for r in runs]
-    pairs = list(zip(runs, finals, strict=True))
-    if any(run.final.get(name) != final.get(name) for run, final in pairs for name in columns):
-        recorded, actual = (
-            fmean(each[columns[0]] for each in values)
-            for values in ([r.final for r in runs], finals)
-        )
+    column = f"val_{metric}"
+    pairs = [(run.final, run.read_weights_record().final) for run in runs]
+    # The tolerance is float32's, as the order of a sum may differ between releases.
+    is_reproduced = all(
+        math.isclose(old.get(name, 0), new.get(name, 0), rel_tol=1e-6)
+        for old, new in pairs
+        for name in (column, "val_loss")
+    )
+    if not is_reproduced:
+        recorded = fmean(old[column] for old, _ in pairs)
+        actual = fmean(new[column] for _, new in pairs)
         logger.warning(
-            f"These weights are of new networks, whose mean {columns[0]} is {actual:.4g} against "
+            f"These weights are of new networks, whose mean {column} is {actual:.4g} against "
             f"the recorded {recorded:.4g}. The recorded results are unchanged."
         )

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import shutil
 import sys
 from dataclasses import replace
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from helpers import REPOSITORY, run_cli, run_study_cli
 
 import dropexp
@@ -19,6 +21,8 @@ UPGRADE_STEP = ("--set", "preprocess=standardize")
 STORES = REPOSITORY / "tests/stores"
 FORMAT_2_NAMES = ["format-2-trainer", "format-2-import", "format-2-sequential", "format-2-tune"]
 FORMAT_3_NAMES = ["format-3-tune", "format-3-command", "format-3-regression"]
+PLOTTED_NAMES = ["format-1-tune", "format-2-import", "format-3-tune"]  # figures are slow
+UNREPRODUCIBLE_NAMES = ["format-1-table", "format-1-tune"]
 
 
 def copy_store(name):
@@ -129,21 +133,71 @@ def test_format_1_runs_are_retrained_only_for_missing_deciding_metric():
 
 
 @pytest.mark.parametrize("name", FORMAT_2_NAMES)
-def test_opening_format_2_store_preserves_summary_and_run_files(name):
+def test_format_2_store_opens_with_its_summary(name):
+    copy_store(name)
+    assert_summary_is_unchanged(dropexp.load(name).summary, name)
+    csv_report = run_cli("report", name, "--format", "csv").stdout
+    assert_summary_is_unchanged(pd.read_csv(io.StringIO(csv_report)), name)
+    assert_summary_is_unchanged(pd.read_csv(Path("results", name, "summary.csv")), name)
+
+
+def write_new_examples(name):
+    """Return a file of examples like those of the study's data set."""
+    dataset = yaml.safe_load(Path(f"{name}.yaml").read_text())["dataset"]
+    np.savez("images.npz", x=np.full((2, 28, 28, 1), 200, np.uint8))
+    return dataset if dataset.endswith(".csv") else "images.npz"
+
+
+@pytest.mark.parametrize("name", sorted(path.parent.name for path in STORES.glob("*/study.json")))
+def test_earlier_format_opens_whole_in_every_command(name):
     copy_store(name)
     results = dropexp.load(name)
     assert (results.complete, results.problems) == (True, [])
-    assert_summary_is_unchanged(results.summary, name)
-    csv_report = run_cli("report", name, "--format", "csv").stdout
-    assert_summary_is_unchanged(pd.read_csv(io.StringIO(csv_report)), name)
-    for format in "table", "md", "json", "latex", "html":
-        assert results.summary["verdict"].iloc[-1] in results.report(format)
+    assert re.search(rf"^{name} .* complete ", run_cli("list").stdout, re.MULTILINE)
     assert "done" in run_cli("show", name).stdout
-    assert name in run_cli("list").stdout
-    run_cli("plot", name, "--out", "plot.svg")
-    assert "<svg" in Path("plot.svg").read_text("utf-8")
-    assert_summary_is_unchanged(pd.read_csv(Path("results", name, "summary.csv")), name)
+    run = next(Path("results", name, "runs").glob("*/seed-0"))
+    assert run_cli("show", name, "--run", f"{run.parent.name}/0").stdout
+    assert run_cli("history", name).stdout.startswith(f"{name}@1  202")
+    for format in "table", "md", "json", "latex":
+        assert results.summary["verdict"].iloc[-1] in results.report(format)
+    if name in PLOTTED_NAMES:
+        assert results.summary["verdict"].iloc[-1] in results.report("html")
+        run_cli("plot", name, "--out", "plot.svg")
+        assert "<svg" in Path("plot.svg").read_text("utf-8")
+    config = Path(f"{name}.yaml").read_text().partition("expect:")[0]
+    column = "val_rmse" if "regression" in name else "val_acc"
+    Path(f"{name}.yaml").write_text(f"{config}expect: {{metric: {column}, at_least: 0}}")
+    is_stale = name == "format-1-table"  # its table is encoded differently now
+    run_cli("check", f"{name}.yaml", status=3 if is_stale else 0)
+    run_cli("export", name, "--to", "tensorboard", "--out", "events")
+    assert len(list(Path("events").rglob("*tfevents*"))) >= results.summary["n"].sum()
+    copy = name if "import" in name else "merged"  # imported runs cannot be merged
+    if copy != name:
+        merged = dropexp.merge([name], copy)
+        pd.testing.assert_frame_equal(merged.summary, results.summary)
+    assert (dropexp.compare(name, copy).summary["difference"] == 0).all()
+    assert "use every run" in run_cli("clean", name, "--yes").stdout
+    pd.testing.assert_frame_equal(dropexp.load(name).summary, results.summary)
     assert read_run_files(Path("results", name)) == read_run_files(STORES / name)
+    if "hidden:" in config and name not in UNREPRODUCIBLE_NAMES:
+        prediction = run_cli("predict", name, write_new_examples(name))
+        assert prediction.stdout.startswith("prediction")
+        assert "new networks" not in prediction.stderr
+
+
+@pytest.mark.parametrize("name", [*UNREPRODUCIBLE_NAMES, "format-2"])
+def test_unreproducible_study_without_weights_predicts_after_the_named_remedy(name):
+    """Later releases encode the table, share the test set or split the groups differently."""
+    copy_store(name)
+    for path in Path("results").rglob("weights.npz"):
+        path.unlink()
+    expected, examples = dropexp.load(name).summary, write_new_examples(name)
+    message = run_cli("predict", name, examples, status=2).stderr
+    assert f"`dropexp run results/{name} --save-weights`" in message
+    study = f"{name}.yaml" if "run the study's config" in message else f"results/{name}"
+    run_cli("run", study, "--save-weights")
+    assert run_cli("predict", name, examples).stdout.startswith("prediction")
+    pd.testing.assert_frame_equal(dropexp.load(f"{name}@1").summary, expected)
 
 
 def test_format_2_trainer_trains_again_and_keeps_its_first_version():
@@ -181,10 +235,6 @@ def test_format_3_store_opens_without_its_inputs_and_preserves_its_tables(name):
     assert (results.complete, results.problems) == (True, [])
     for path in (STORES / name).glob("*.csv"):
         assert_table_is_unchanged(getattr(results, path.stem), path)
-    for format in "table", "md", "json", "latex":
-        assert results.summary["verdict"].iloc[-1] in results.report(format)
-    assert "done" in run_cli("show", name).stdout
-    assert read_run_files(Path("results", name)) == read_run_files(STORES / name)
 
 
 @pytest.mark.parametrize("name", FORMAT_3_NAMES)

@@ -1,12 +1,11 @@
 """Versions of a study, comparisons of two, and the list of all."""
 
-import shutil
 from itertools import product
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import REPOSITORY, read_csv, run_cli, snapshot_run_files, write_study
+from helpers import read_csv, run_cli, snapshot_run_files, write_study
 from scipy import stats
 
 import dropexp
@@ -77,11 +76,18 @@ def test_list_shows_message_and_filters_by_setting(first_summary):
         assert line.endswith("lower rate") == (name == "study")
 
 
-@pytest.mark.parametrize("name", ["format-1", "format-2-tune", "format-2-import"])
-def test_store_without_history_is_version_1(name):
-    shutil.copytree(REPOSITORY / "tests/stores" / name, f"results/{name}")
-    assert run_cli("history", name).stdout.startswith(f"{name}@1  202")
-    assert not dropexp.compare(f"{name}@1", name).summary["difference"].any()
+@pytest.mark.parametrize("next_epoch_count", [1, 2])
+@pytest.mark.parametrize("step", ["RunList.write_file", "StudyStore.write_plan"])
+def test_crash_while_a_version_starts_leaves_no_version(step, next_epoch_count, monkeypatch):
+    settings = {"sweep": {}, "seeds": 1}
+    expected = dropexp.run(write_study(epochs=1, **settings)).summary
+    with monkeypatch.context() as patch:
+        patch.setattr(f"dropexp.store.history.{step}", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            dropexp.run(write_study(epochs=2, **settings))
+    assert dropexp.run(write_study(epochs=next_epoch_count, **settings)).complete
+    assert run_cli("history").stdout.count("study@") == next_epoch_count
+    pd.testing.assert_frame_equal(dropexp.load("study@1").summary, expected)
 
 
 def import_grid(name, **changes):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from helpers import (
     run_cli,
     run_study_cli,
     snapshot_run_files,
+    write_plugin_study,
     write_study,
 )
 
@@ -40,6 +42,14 @@ def test_only_missing_runs_are_trained():
     assert "training 2 runs" in run_study_cli(**wider)
     assert "training 15 runs" in run_study_cli(**wider, seeds=7)
     assert before.items() <= snapshot_run_files().items()
+
+
+def test_run_leaves_nothing_in_the_temporary_directory(tmp_path_factory, monkeypatch):
+    directory = tmp_path_factory.mktemp("temporary")
+    monkeypatch.setattr(tempfile, "tempdir", str(directory))
+    run_study_cli(sweep={}, seeds=1)
+    run_cli("run", write_plugin_study("0", seeds=1))
+    assert list(directory.iterdir()) == []
 
 
 def test_unused_runs_are_excluded_and_reused():

@@ -37,7 +37,8 @@ _import_lock = threading.RLock()  # sys.modules and sys.meta_path belong to all 
 class MemoryImporter(MetaPathFinder, Loader):
     """Imports the source that was hashed, even if its file has changed or is elsewhere."""
 
-    def __init__(self, modules: Modules) -> None:
+    def __init__(self, bundles: Sequence[Bundle]) -> None:
+        modules = {name: m for each in bundles for name, m in each.modules.items()}
         self.modules = {name: m for name, m in modules.items() if not is_installed(m.path)}
 
     def find_spec(
@@ -60,8 +61,13 @@ class MemoryImporter(MetaPathFinder, Loader):
         sys.audit("dropexp.import", str(path))  # for the tracer, as no file is opened
         exec(compile(source, path, "exec"), vars(module))
 
-    def install(self) -> dict[str, ModuleType]:
-        """Return the modules of the same names that this replaces."""
+    def register_finder(self) -> dict[str, ModuleType]:
+        """Make the modules and their siblings importable. Return those that they replace."""
+        roots = (
+            module.path.parents[name.count(".") + (module.path.name == "__init__.py")]
+            for name, module in self.modules.items()
+        )
+        sys.path[:0] = map(str, dict.fromkeys(roots))
         sys.meta_path.insert(0, self)
         return {name: sys.modules.pop(name) for name in self.modules if name in sys.modules}
 
@@ -134,28 +140,18 @@ class Bundle:
         return getattr(module, self.attribute) if self.attribute else module
 
 
-def create_importer(bundles: Sequence[Bundle]) -> MemoryImporter:
-    return MemoryImporter({name: m for each in bundles for name, m in each.modules.items()})
-
-
-def list_roots(modules: Modules) -> list[Path]:
-    """Return the directories from which `modules` are imported by their names."""
-    depths = (
-        (m.path, name.count(".") + (m.path.name == "__init__.py")) for name, m in modules.items()
-    )
-    return list(dict.fromkeys(path.parents[depth] for path, depth in depths))
-
-
 def load_in_worker(bundles: Sequence[Bundle]) -> list[Any]:
     """Import the code in a run's own process, such that its child processes can import it too."""
-    importer, directory = create_importer(bundles), tempfile.mkdtemp()
-    importer.install()
-    sys.path[:0] = [*map(str, list_roots(importer.modules)), directory]
-    for name, module in importer.modules.items():
-        if not module.path.exists():  # on a cluster without the user's files
+    importer = MemoryImporter(bundles)
+    absent = {name: m for name, m in importer.modules.items() if not m.path.exists()}
+    if absent:  # on a cluster without the user's files
+        directory = tempfile.mkdtemp()  # within the run's own, which is removed with it
+        sys.path.insert(0, directory)
+        for name, module in absent.items():
             path = Path(directory, *name.split("."), *["__init__"] * module.is_package)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.with_suffix(".py").write_text(module.source, "utf-8")
+    importer.register_finder()
     loaded = [bundle.load_object() for bundle in bundles]
     for value in (each for bundle, each in zip(bundles, loaded, strict=True) if bundle.pickled):
         # A notebook's or script's objects cannot be imported, but a forked child inherits them.
@@ -170,10 +166,9 @@ def load_in_worker(bundles: Sequence[Bundle]) -> list[Any]:
 def import_temporarily(bundles: Sequence[Bundle]) -> Iterator[None]:
     """Install the importer of `bundles` in this process, and restore sys.modules on exit."""
     with _import_lock:
-        importer = create_importer(bundles)
-        replaced = importer.install()
-        search_path, earlier_names = sys.path.copy(), set(sys.modules)
-        sys.path[:0] = [str(root) for root in list_roots(importer.modules)]
+        importer, search_path = MemoryImporter(bundles), sys.path.copy()
+        replaced = importer.register_finder()
+        earlier_names = set(sys.modules)
         try:
             yield
         except InputError:

@@ -12,7 +12,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from dropexp.backends.code.digests import compute_syntax_digest
+from dropexp.backends.code.digests import compute_digest, compute_syntax_digest
 from dropexp.backends.code.sources import Modules, collect_modules, is_installed
 
 # Class attributes that depend on the position in a file or on earlier introspection.
@@ -56,7 +56,7 @@ class Fingerprinter:
             *self.describe_value(value),
             *sorted(compute_syntax_digest(m.source) for m in self.modules.values()),
         ]
-        return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+        return compute_digest(parts)
 
     def describe_value(self, value: Any) -> Iterator[str]:
         if value is None or isinstance(value, bool | int | float | complex | str | bytes):

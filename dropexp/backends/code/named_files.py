@@ -34,7 +34,7 @@ def iterate_named_paths(arguments: Sequence[str], directory: Path) -> Iterator[P
                 yield path
 
 
-def list_neighbours(named: Iterable[Path]) -> list[Path]:
+def list_sibling_files(named: Iterable[Path]) -> list[Path]:
     """Return the source and config files beside the scripts among `named`."""
     scripts = [
         path

@@ -25,7 +25,7 @@ def start_tracing(log_path: Path, project: Path, includes_self: bool) -> None:
     os.environ[LOG_VARIABLE], os.environ[PROJECT_VARIABLE] = str(log_path), str(project)
     os.environ["PYTHONPATH"] = prepend_tracer(os.environ.get("PYTHONPATH", ""))
     if includes_self:
-        Tracer(str(log_path), str(project)).install()
+        Tracer(str(log_path), str(project)).install_hooks()
 
 
 class TraceLog:

@@ -58,12 +58,12 @@ class Tracer:
         self.records: set[bytes] = set()  # that the log has
         self.log_size, self.descriptor = 0, os.open(log_path, os.O_WRONLY | os.O_APPEND)
 
-    def install(self) -> None:
+    def install_hooks(self) -> None:
         self.read_log()
         self.write_records("python", "")
         sys.addaudithook(self.handle_event)
         sys.meta_path.append(self)
-        TracedStat(self).install()
+        TracedStat(self).replace_os_stat()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self.read_log)
 
@@ -154,7 +154,7 @@ class TracedStat:
     def __init__(self, tracer: Tracer) -> None:
         self.tracer = tracer
 
-    def install(self) -> None:
+    def replace_os_stat(self) -> None:
         os.stat = self
         for functions in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
             if get_status in functions:
@@ -185,5 +185,5 @@ def import_hidden_sitecustomize() -> None:
 
 if __name__ == "sitecustomize":
     if os.path.exists(os.environ.get(LOG_VARIABLE, "")) and hasattr(sys, "addaudithook"):
-        Tracer(os.environ[LOG_VARIABLE], os.environ[PROJECT_VARIABLE]).install()
+        Tracer(os.environ[LOG_VARIABLE], os.environ[PROJECT_VARIABLE]).install_hooks()
     import_hidden_sitecustomize()

@@ -24,10 +24,10 @@ from dropexp.logs.reading import read_sources
 from dropexp.report.records import render_csv_tables
 from dropexp.runner.provenance import get_timestamp
 from dropexp.runner.recording import create_record
-from dropexp.store.history import start_version, write_missing_run_lists
+from dropexp.store.history import lock_for_writing, start_version
 from dropexp.store.origin import Origin
 from dropexp.store.run_lists import RunList
-from dropexp.store.runs import read_run
+from dropexp.store.runs import get_first_directory, read_run
 from dropexp.store.studies import StudyStore
 from dropexp.store.writers import RunWriter
 from dropexp.study.baselines import choose_automatic_baselines, find_user_off_values
@@ -187,7 +187,7 @@ def write_runs(store: StudyStore, plan: Plan, results: Results) -> RunList:
     for condition, by_seed in zip(plan.conditions, results.values(), strict=True):
         [candidate] = condition.candidates
         for seed, result in by_seed.items():
-            directory = store.create_run_list().read_run(candidate.id, seed).directory
+            directory = get_first_directory(store.path, candidate.id, seed)
             if not read_run(directory, seed).is_finished:
                 writer = RunWriter(directory, create_record(candidate, seed, plan.metric))
                 software = {"imported by dropexp": VERSION}
@@ -216,8 +216,7 @@ def import_study(
             *error.arguments,
         ]
         raise InputError(f"{error}:\n  {shlex.join(['dropexp', 'import', *arguments])}") from None
-    with store.hold_lock():
-        write_missing_run_lists(store)
+    with lock_for_writing(store):
         runs = write_runs(store, plan, results)
         start_version(store, plan, runs)
         store.write_origin(Origin(paths={get_portable_name(str(path)): path for path in paths}))

@@ -1,6 +1,6 @@
 """The trained networks of one condition, averaged over its seeds."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, cast
@@ -24,7 +24,6 @@ from dropexp.runner.recording import Recorder
 from dropexp.store.restoration import locate_inputs
 from dropexp.store.runs import Run
 from dropexp.store.studies import StudyStore
-from dropexp.study.plan import Candidate
 from dropexp.workflows.backend_selection import create_backend
 from dropexp.workflows.prediction.inputs import iterate_batches
 from dropexp.workflows.prediction.outputs import iterate_ensemble
@@ -71,32 +70,28 @@ def select_ensemble(summary: Summary, seed: int | None) -> tuple[ConditionSummar
 
 
 def train_weights(
-    store: StudyStore,
-    candidates: Mapping[int, Candidate],
-    runs: Sequence[Run],
-    plugins: Sequence[Any],
-    jobs: int | None,
+    store: StudyStore, runs: Sequence[Run], plugins: Sequence[Any], jobs: int | None
 ) -> None:
     """Train `runs` again, and keep their weights beside them. No recorded result changes."""
     options = RunOptions(jobs, save_weights=True)
+    problem = f"{store.path.name} has no saved weights"
+    version = f"@{store.version}" if store.version else ""
+    command = f"`dropexp run {format_path(store.path)}{version} --save-weights`"
     try:
         prepared = prepare_stored_study(store, plugins=plugins)
     except InputError as error:
-        command = f"dropexp run {format_path(store.path)} --save-weights"
-        raise InputError(
-            f"{store.path.name} has no saved weights, and `{command}` cannot train them yet. "
-            f"{error}"
-        ) from None
+        raise InputError(f"{problem}, and {command} cannot train them yet. {error}") from None
     plan, inputs = prepared.plan, open_inputs(prepared, store)
-    has_ids = all(candidates[run.seed].id in plan.candidates for run in runs)
     for run in runs:
         inputs.checker.add_evidence(run.inputs)
-    if not has_ids or find_changed_files(inputs.checker, runs):
+    changed_files = find_changed_files(inputs.checker, runs)
+    if changed_files or any(run.candidate_id not in plan.candidates for run in runs):
+        change = format_list(changed_files) if changed_files else "its code or dropexp's training"
         raise InputError(
-            f"{store.path.name} has no saved weights, and its inputs or dropexp have changed since "
-            "it ran. Run its config again with --save-weights."
+            f"{problem}, and its networks cannot be reproduced, as {change} changed since it ran. "
+            f"{command} trains new ones, as a new version."
         )
-    required = [RequiredRun(plan.candidates[candidates[run.seed].id], run) for run in runs]
+    required = [RequiredRun(plan.candidates[run.candidate_id], run) for run in runs]
     recorder = Recorder(prepared.backends, store.create_run_list(), inputs, git=None)
     with store.hold_lock(), closing(prepared.open_pool(options, inputs.checker.files.root)) as pool:
         failed = execute_jobs(
@@ -149,7 +144,7 @@ def iterate_predictions(
     weights = {run.seed: run.read_model() for run in runs}
     without_weights = [run for run in runs if not weights[run.seed]]
     if without_weights:
-        train_weights(store, condition.winners, without_weights, plugins, jobs)
+        train_weights(store, without_weights, plugins, jobs)
     backend = load_backend(store, condition, runs, plugins)
     seeds = format_count(len(runs), "seed")
     if seed is None and len(runs) < len(condition.done):
