@@ -27,7 +27,7 @@ from dropexp.store.runs import Run
 from dropexp.study.plan import Candidate, Condition, Declaration, Plan
 from dropexp.study.seeds import Seeds
 
-POOL_SIZE, HELD_OUT_SIZE = 4000, 1000
+HELD_OUT_SIZE = 1000  # drawn from a pool of four times as many, unless the split is fixed
 # The SDs of an example's effect under a condition, and of a run's. In points of a paired
 # difference, the SDs between seeds and from shared examples are 2.3 and 0.3, or 1.6 and 0.45.
 HIGH_SEED_VARIANCE, HIGH_EXAMPLE_VARIANCE = (0.15, 0.035), (0.25, 0.012)
@@ -38,17 +38,17 @@ RECORD_DTYPE = np.dtype(
 ACCURACY_DTYPE = np.dtype([*EXAMPLE_FIELDS, ("correct", "?")], align=True)
 
 
-def simulate_correct(rng, seed_count, is_fixed, shifts, regime=HIGH_EXAMPLE_VARIANCE):
+def simulate_correct(rng, seed_count, is_fixed, shifts, regime, size=HELD_OUT_SIZE):
     """Return each seed's held-out rows, and whether each condition classifies each correctly.
 
     An example has a difficulty, and an effect under each condition that all seeds share. Each run
     and each prediction add noise. A condition's true accuracy is Φ(shift / SD).
     """
-    pool_size, (example_sd, run_sd) = HELD_OUT_SIZE if is_fixed else POOL_SIZE, regime
-    rows = np.sort([rng.choice(pool_size, HELD_OUT_SIZE, False) for _ in range(seed_count)])
+    pool_size, (example_sd, run_sd) = size if is_fixed else 4 * size, regime
+    rows = np.sort([rng.choice(pool_size, size, False) for _ in range(seed_count)])
     examples = rng.normal(size=pool_size) + example_sd * rng.normal(size=(len(shifts), pool_size))
     runs = np.reshape(shifts, (-1, 1, 1)) + run_sd * rng.normal(size=(len(shifts), seed_count, 1))
-    noise = NOISE_SD * rng.standard_normal((len(shifts), seed_count, HELD_OUT_SIZE), np.float32)
+    noise = NOISE_SD * rng.standard_normal((len(shifts), seed_count, size), np.float32)
     return rows, examples.take(rows, axis=1) + runs + noise > 0
 
 
@@ -75,8 +75,8 @@ def make_run(seed, rows, correct, train_acc=0.9, floor=0.1, **others):
     return MemoryRun(Path(), seed, RunStatus.DONE, final, records=make_records(rows, correct))
 
 
-def simulate_runs(rng, seed_count, is_fixed, shifts, train_accs=None):
-    rows, correct = simulate_correct(rng, seed_count, is_fixed, shifts)
+def simulate_runs(rng, seed_count, is_fixed, shifts, train_accs=None, size=HELD_OUT_SIZE):
+    rows, correct = simulate_correct(rng, seed_count, is_fixed, shifts, HIGH_EXAMPLE_VARIANCE, size)
     return [
         [make_run(seed, rows[seed], each[seed], train_acc) for seed in range(seed_count)]
         for each, train_acc in zip(correct, train_accs or [0.9] * len(shifts), strict=True)
@@ -120,14 +120,22 @@ def estimate_interval(groups, condition, baseline, uses_examples=True):
     )
 
 
-def measure_coverage(seed_count, is_fixed, regime, study_count, uses_examples=True):
-    rng, covered_count = np.random.default_rng(0), 0
+def measure_coverages(seed_counts, is_fixed, regime, study_count, uses_examples=True):
+    """Return the coverage for each seed count. The smaller ones use each study's first seeds."""
+    rng, covered_counts = np.random.default_rng(0), np.zeros(len(seed_counts))
     truth = stats.norm.cdf(0.1 / np.linalg.norm([1, NOISE_SD, *regime])) - 0.5
     for _ in range(study_count):
-        rows, (baseline, condition) = simulate_correct(rng, seed_count, is_fixed, [0, 0.1], regime)
-        d = estimate_interval(rows, condition, baseline, uses_examples)
-        covered_count += d.low <= truth <= d.high
-    return covered_count / study_count
+        rows, (baseline, condition) = simulate_correct(
+            rng, max(seed_counts), is_fixed, [0, 0.1], regime
+        )
+        for index, k in enumerate(seed_counts):
+            d = estimate_interval(rows[:k], condition[:k], baseline[:k], uses_examples)
+            covered_counts[index] += d.low <= truth <= d.high
+    return covered_counts / study_count
+
+
+def measure_coverage(seed_count, *arguments, **options):
+    return measure_coverages([seed_count], *arguments, **options).item()
 
 
 def measure_group_coverage(seed_count, uses_groups, study_count=400):
@@ -198,9 +206,11 @@ def measure_metric_coverage(regime, study_count, seed_count=5):
     return {c: np.mean([s[c].low <= truths[c] <= s[c].high for s in studies]) for c in truths}
 
 
-def measure_false_verdicts(stages, is_fixed, study_count):
+def measure_false_verdicts(stages, is_fixed, study_count, size=HELD_OUT_SIZE):
     rng = np.random.default_rng(0)
-    studies = (simulate_runs(rng, max(stages), is_fixed, [0] * 4) for _ in range(study_count))
+    studies = (
+        simulate_runs(rng, max(stages), is_fixed, [0] * 4, size=size) for _ in range(study_count)
+    )
     summaries = (summarize_conditions(*runs, stages=stages) for runs in studies)
     return np.mean(
         [any(row.verdict in ("better", "worse") for row in s.conditions) for s in summaries]

@@ -15,6 +15,7 @@ from simulation import (
     make_records,
     measure_bound_coverage,
     measure_coverage,
+    measure_coverages,
     measure_false_verdicts,
     measure_false_verdicts_of_raised_max,
     measure_group_coverage,
@@ -36,9 +37,8 @@ from dropexp.study.seeds import Seeds
     "regime", [HIGH_SEED_VARIANCE, HIGH_EXAMPLE_VARIANCE], ids=["seeds", "examples"]
 )
 @pytest.mark.parametrize("is_fixed", [True, False], ids=["fixed", "per_seed"])
-@pytest.mark.parametrize("seed_count", [3, 5, 20])
-def test_accuracy_intervals_have_nominal_coverage(seed_count, is_fixed, regime):
-    assert measure_coverage(seed_count, is_fixed, regime, study_count=500) >= 0.93
+def test_accuracy_intervals_have_nominal_coverage(is_fixed, regime):
+    assert min(measure_coverages([3, 5, 20], is_fixed, regime, study_count=500)) >= 0.93
 
 
 def test_coverage_needs_the_variance_of_shared_examples():
@@ -63,7 +63,7 @@ def test_intervals_have_nominal_coverage_for_every_deciding_metric(regime):
 
 @pytest.mark.parametrize(("stages", "is_fixed"), [({5: 1}, True), ({5: 1}, False), (STAGES, True)])
 def test_family_wise_error_rate_is_at_most_5_percent(stages, is_fixed):
-    assert measure_false_verdicts(stages, is_fixed, study_count=200) <= 0.05 + 0.015  # 1 SE
+    assert measure_false_verdicts(stages, is_fixed, 200, size=250) <= 0.05 + 0.015  # 1 SE
 
 
 def test_identical_seed_differences_do_not_narrow_interval():
