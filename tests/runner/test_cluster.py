@@ -63,9 +63,9 @@ class Cluster:
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    """One worker with three threads. Starting it is slow, so a test leaves it as it found it."""
+    """One worker with two threads. Starting it is slow, so a test leaves it as it found it."""
     with closing(Cluster(tmp_path_factory.mktemp("worker-directory"))) as cluster:
-        cluster.start_worker(thread_count=3)
+        cluster.start_worker(thread_count=2)
         cluster.wait_for_workers(1)
         yield cluster
 

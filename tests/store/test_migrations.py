@@ -153,7 +153,7 @@ def test_earlier_format_opens_whole_in_every_command(name):
     copy_store(name)
     results = dropexp.load(name)
     assert (results.complete, results.problems) == (True, [])
-    assert re.search(rf"^{name} .* complete ", run_cli("list").stdout, re.MULTILINE)
+    assert re.search(rf"^{name} .* (\d+)/\1 ", run_cli("list").stdout, re.MULTILINE)
     assert "done" in run_cli("show", name).stdout
     run = next(Path("results", name, "runs").glob("*/seed-0"))
     assert run_cli("show", name, "--run", f"{run.parent.name}/0").stdout
