@@ -125,7 +125,7 @@ def test_nested_tuning_marks_trials_and_restores_methods(tracker):
         "dropout": {"tune": {"keep_ratio": {"min": 0.1, "max": 0.95}}},
         "decay": {"tune": {"l2": [0, 100]}},  # its winners are the runs of `none`
     }
-    results = run_study(sweep={}, methods=methods, trials=6, epochs=20, learning_rate=0.02)
+    results = run_study(sweep={}, methods=methods, trials=6, epochs=12, learning_rate=0.02)
     parameters = [each for each, _ in export_and_read(tracker)]
     reported = [each for each in parameters if each["dropexp_role"] == "reported"]
     assert Counter(each["method"] for each in reported) == dict.fromkeys(methods, 2)
