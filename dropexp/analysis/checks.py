@@ -7,7 +7,7 @@ from enum import StrEnum
 from dropexp.analysis.conditions import ConditionSummary
 from dropexp.analysis.decisions import Caveat, Verdict
 from dropexp.analysis.summary import Summary
-from dropexp.analysis.verdicts import is_selected_on
+from dropexp.analysis.verdicts import describe_mixed_scales, is_selected_on
 from dropexp.analysis.views import find_conditions
 from dropexp.core.errors import InputError, suggest_name
 from dropexp.core.metrics import describe_unknown_direction, parse_column, round_significant
@@ -111,11 +111,16 @@ def evaluate_direction(
 ) -> tuple[CheckStatus, str]:
     """Judge `is: higher` or `is: lower` by the decision, or by the interval with a `margin`."""
     assert condition.baseline
-    d = condition.differences.get(line.metric)
-    if not d or d.low is None or d.high is None:
+    if obstacle := describe_mixed_scales(condition, line.metric):
+        return CheckStatus.UNDECIDED, obstacle
+    difference = condition.differences.get(line.metric)
+    if not difference or difference.low is None or difference.high is None:
         return CheckStatus.UNDECIDED, "an interval needs two seeds or more in both conditions"
     measured = "{} ({} to {}) against {}".format(
-        *(format_measurement(each, "+") for each in (d.mean, d.low, d.high)),
+        *(
+            format_measurement(each, "+")
+            for each in (difference.mean, difference.low, difference.high)
+        ),
         condition.baseline.label,
     )
     effect = condition.decision.get_effect(line.metric)
@@ -123,10 +128,10 @@ def evaluate_direction(
     if not sign:
         if line.margin is not None:
             raise InputError(f"expect: {describe_unknown_direction(line.metric)}.")
-        holds = effect.is_significant and (d.mean > 0) == (line.target == "higher")
+        holds = effect.is_significant and (difference.mean > 0) == (line.target == "higher")
         return CheckStatus.PASS if holds else CheckStatus.FAIL, measured
     if line.margin is not None:
-        worst = d.low if sign > 0 else -d.high
+        worst = difference.low if sign > 0 else -difference.high
         return CheckStatus.PASS if worst >= -line.margin else CheckStatus.FAIL, measured
     expected_effect = sign * (1 if line.target == "higher" else -1)
     if line.metric == summary.column and condition.verdict is Verdict.EQUIVALENT:

@@ -14,6 +14,7 @@ from dropexp.analysis.intervals import (
     estimate_paired_difference,
     estimate_welch_difference,
     widen_for_periods,
+    widen_for_ties,
 )
 from dropexp.analysis.pairing import RecordReader, find_mismatched_seeds, find_paired_seeds
 from dropexp.core.arrays import Array
@@ -78,8 +79,9 @@ class Contrast:
         self, column: str, seeds: list[int], sampling: SamplingVariance
     ) -> Difference:
         (split, metric, _), plan = parse_column(column), self.reference_condition.plan
-        candidate, weights = self.reference_condition.candidate, self.weights.items()
-        terms = np.array([w * each.get_seed_values(column, seeds) for each, w in weights])
+        candidate = self.reference_condition.candidate
+        values = np.array([each.get_seed_values(column, seeds) for each in self.weights])
+        terms = np.array(list(self.weights.values()))[:, None] * values
         differences = terms.sum(axis=0)
         differences[np.abs(differences) < ROUNDING_ERROR * np.abs(terms).sum(axis=0)] = 0
         size, periods = candidate.settings.get(f"{split}_size", 0), None
@@ -96,7 +98,7 @@ class Contrast:
         alpha_share = plan.get_alpha_share(self.seed_count)
         estimate = estimate_paired_difference(differences, sampling, resolution, alpha_share)
         if periods is None:
-            return estimate
+            return widen_for_ties(estimate, values)
         return widen_for_periods(estimate, differences, periods, sampling)
 
 

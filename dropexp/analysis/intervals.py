@@ -125,6 +125,20 @@ def estimate_paired_difference(
     return Difference(mean, k, variance, sampling.shared, k - 1, example_error, alpha_share)
 
 
+def widen_for_ties(difference: Difference, values: Array) -> Difference:
+    """Return an interval of some width where rounded `values` differ equally in every seed.
+
+    The variance is then that of rounding two numbers to the smallest step between any values.
+    """
+    tolerance = 1e-7 * np.abs(values).max()  # scripts log float32
+    is_tied = max(difference.seed_error, difference.example_error) <= tolerance
+    if not (is_tied and difference.degrees_of_freedom):
+        return difference
+    steps = np.diff(np.sort(values, axis=None))
+    step = steps[steps > tolerance].min(initial=abs(difference.mean))
+    return replace(difference, seed_variance=float(step**2 / 6))
+
+
 def widen_for_periods(
     difference: Difference, differences: Array, periods: Array, sampling: SamplingVariance
 ) -> Difference:

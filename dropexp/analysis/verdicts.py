@@ -131,7 +131,6 @@ def find_obstacle(condition: ConditionSummary, column: str) -> str | None:
     """Return why `column` cannot judge the comparison, as a clause with its remedy."""
     assert condition.baseline
     parsed = condition.plan.parse_column(column)
-    runs = [*condition.done.values(), *condition.baseline.done.values()]
     if not parsed.sign:
         return describe_unknown_direction(parsed.metric.name)
     if has_selected_epoch(condition, column):
@@ -146,6 +145,13 @@ def find_obstacle(condition: ConditionSummary, column: str) -> str | None:
             f"{column} may be a training metric. If it is held out, name it val_{column}, or make "
             "it the `metric`"
         )
+    return describe_mixed_scales(condition, column)
+
+
+def describe_mixed_scales(condition: ConditionSummary, column: str) -> str | None:
+    """Return the obstacle if only some runs of the comparison logged `column` in percent."""
+    assert condition.baseline
+    runs = [*condition.done.values(), *condition.baseline.done.values()]
     if len({column in run.percent_columns for run in runs if run.final.get(column)}) > 1:
         return f"some runs logged {column} as a percentage and others not. Log it as a fraction"
     return None

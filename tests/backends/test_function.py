@@ -199,7 +199,10 @@ def test_logged_percentages_become_fractions_and_mixed_scales_get_no_verdict():
     def train_model(context, scale: int = 100):
         context.log_metrics(val_acc=scale * (0.7 + (context.seed + (scale == 1)) / 100))
 
-    results = dropexp.run({"seeds": 3, "sweep": {"scale": [100, 1]}}, trainer=train_model, jobs=1)
+    expectation = {"where": {"scale": 1}, "metric": "val_acc", "is": "higher"}
+    config = {"seeds": 3, "sweep": {"scale": [100, 1]}, "expect": [expectation]}
+    results = dropexp.run(config, trainer=train_model, jobs=1)
+    assert [check.status for check in results.check()] == ["undecided"]
     assert results.summary["val_acc"].tolist() == pytest.approx([0.71, 0.72])
     assert "as a percentage and others not" in results.headline
 

@@ -314,3 +314,20 @@ def test_several_paths_with_equal_settings_are_separate_conditions(pattern):
 def test_tuple_in_a_setting_stays_text():
     frame = make_frame(layers=lambda frame: np.where(frame["dropout"], "(64, 32)", "(30,)"))
     assert import_csv(frame)[0]["layers"].tolist() == ["(30,)", "(64, 32)"]
+
+
+@pytest.mark.parametrize(
+    ("baseline", "gain", "verdict"),
+    [([0.91, 0.93], 0.01, "unclear"), ([0.71, 0.72, 0.74], 0.1, "better")],
+)
+def test_tied_differences_have_the_variance_of_rounding(baseline, gain, verdict):
+    rows = [
+        {"dropout": rate, "seed": seed, "val_acc": float(np.float32(value + shift))}
+        for rate, shift in ((0, 0), (0.5, gain))
+        for seed, value in enumerate(baseline)
+    ]
+    row = dropexp.import_runs(pd.DataFrame(rows), name="ties").summary.iloc[1]
+    seed_count = len(baseline)
+    margin = stats.t.ppf(0.975, seed_count - 1) * 0.01 / np.sqrt(6 * seed_count)
+    assert row["d_val_acc_high"] == pytest.approx(gain + margin, rel=1e-4)
+    assert row["verdict"] == verdict
