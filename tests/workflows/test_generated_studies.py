@@ -19,7 +19,7 @@ import dropexp
 
 SOAK_STUDY_COUNT = int(os.environ.get("GENERATED_STUDY_COUNT", 0))
 QUICK_INDICES = (0, 2, 7, 29)  # each backend once, and each task twice
-PLOT_KINDS = ("gap", "curves", "loss", "effects")  # those that apply to every study
+PLOT_KINDS = ("gap", "curves", "loss", "effects")
 
 
 def read_tables(results_directory):
@@ -32,7 +32,7 @@ def read_tables(results_directory):
     return tables
 
 
-def assert_reading_commands_work(index):
+def assert_reading_commands_work(index, results):
     for command in "show", "history", "list":
         assert run_cli(command).stdout
     for format in "text", "json", "junit":
@@ -43,8 +43,11 @@ def assert_reading_commands_work(index):
     # Figures cost more than training, so the quick form draws one for each study.
     is_quick = not SOAK_STUDY_COUNT
     for kind in [PLOT_KINDS[index // 2 % len(PLOT_KINDS)]] if is_quick else PLOT_KINDS:
-        run_cli("plot", "--kind", kind, "--out", f"{kind}.svg")
-        assert "<svg" in Path(f"{kind}.svg").read_text("utf-8")
+        if kind == "loss" and "val_loss" not in results.metrics:  # the script logs none
+            assert "No run has loss" in run_cli("plot", "--kind", kind, status=2).stderr
+        else:
+            run_cli("plot", "--kind", kind, "--out", f"{kind}.svg")
+            assert "<svg" in Path(f"{kind}.svg").read_text("utf-8")
     if not is_quick:
         assert run_cli("report").stdout
         assert "<table" in Path("results/study/report.html").read_text("utf-8")
@@ -128,7 +131,7 @@ def test_generated_study_is_consistent_and_reproducible(index):
     results = dropexp.run("study.yaml", jobs=1, quiet=True, save_weights=index % 3 > 0)
     assert (results.complete, results.problems) == (True, [])
     assert "nothing to train" in run_cli("run", "study.yaml").stderr
-    assert_reading_commands_work(index)
+    assert_reading_commands_work(index, results)
     assert_parallel_runs_merge_to_equal_tables(study)
     if study.network_condition:
         assert_predictions_reproduce_validation_score(study, results)

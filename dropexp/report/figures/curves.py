@@ -99,6 +99,8 @@ def draw_loss_overlay(canvas: Canvas) -> Plot:
 def require_curve_columns(canvas: Canvas, metric: str) -> list[str]:
     if columns := canvas.get_curve_columns(metric):
         return columns
+    if all(parse_column(name).metric.name != metric for name in canvas.summary.columns):
+        raise InputError(f"No run has {metric}. Log it in each epoch, or use another --kind.")
     raise InputError(
         f"The runs did not record {metric} for each epoch. Use --kind response for its final "
         "values, or make it the study's `metric` and run with --force."
