@@ -34,5 +34,5 @@ def split_into_sections(summary: Summary) -> dict[str, Summary]:
         for each in copies.values():
             each.label = summary.plan.format_name(each.planned, each.candidate, omitted="dataset")
             each.baseline = each.baseline and copies[each.baseline]
-        sections[dataset] = Summary(summary.plan, list(copies.values()))
+        sections[dataset] = summary.select_subset(list(copies.values()))
     return sections

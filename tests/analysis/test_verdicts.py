@@ -220,6 +220,17 @@ def test_view_is_judged_by_the_column_of_its_study():
     assert headline.startswith("Use gain 0.1: it raises validation accuracy")
 
 
+def test_each_dataset_is_judged_by_the_column_of_its_study():
+    frame = pd.MultiIndex.from_product(
+        [["a", "b"], [0, 0.1], range(3)], names=["dataset", "dropout", "seed"]
+    ).to_frame(index=False)
+    noise = np.random.default_rng(0).normal(0, 0.001, len(frame))
+    frame["val_acc"] = 0.5 + frame["dropout"] + noise
+    frame["test_acc"] = (0.5 - frame["dropout"] + noise).where(frame["dataset"] == "a")
+    headline = dropexp.import_runs(frame).headline
+    assert headline.count("Use dropout 0.1: it raises validation accuracy") == 2
+
+
 def test_every_data_set_is_judged_by_the_column_of_its_study():
     x, y = np.random.default_rng(0).normal(size=(60, 3)), np.arange(60) % 2
     np.savez("plain.npz", x=x, y=y)
