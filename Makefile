@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 DROPEXP := $(BIN)/dropexp
+# Many tests wait for subprocesses, so three workers also suit two cores.
+PYTEST := $(BIN)/pytest --quiet --numprocesses 3
 
 .PHONY: install demo sweep studies docs lint test code-coverage soak crosscheck bench scale simulations example
 
@@ -47,14 +49,13 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports --no-cache
 
 test: lint
-	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
+	$(PYTEST)
 
 code-coverage: .venv/installed-dev
-	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --cov --cov-report term --cov-report html
+	$(PYTEST) --cov --cov-report term --cov-report html
 
 soak: .venv/installed-dev
-	GENERATED_STUDY_COUNT=128 $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 \
-		tests/workflows/test_generated_studies.py
+	GENERATED_STUDY_COUNT=128 $(PYTEST) tests/workflows/test_generated_studies.py
 	$(BIN)/python scripts/soak.py
 
 crosscheck: .venv/installed-torch

@@ -6,6 +6,7 @@ import platform
 
 # As in a worker. It must be set before NumPy loads.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ["NUMPY_MADVISE_HUGEPAGE"] = "0"  # a forked run would copy whole huge pages
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 import pytest
@@ -34,6 +35,10 @@ def pytest_configure(config):
         ctypes.CDLL(None).mallopt(M_MMAP_MAX, 0)
         ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 512 << 20)
     gc.set_threshold(100_000)  # each full collection traverses all imported libraries
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the imported libraries, which neither a forked run nor the exit need collect
 
 
 @pytest.fixture(autouse=True)
