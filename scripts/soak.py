@@ -43,9 +43,9 @@ def wait_for_exit(process, status):
         sys.exit(f"Exit status {process.returncode}:\n{errors}")
 
 
-def interrupt_study(rng):
+def interrupt_study(rng, max_delay):
     process = start_study("interrupted")
-    time.sleep(rng.uniform(0.1, 1.6))
+    time.sleep(rng.uniform(0.1, max_delay))
     scenario = rng.choice(["SIGKILL", "SIGKILL", "SIGTERM", "SIGINT", "a worker, then SIGKILL"])
     if process.poll() is not None:
         sys.exit("The study ended before the last kill; give it more seeds.")
@@ -74,14 +74,17 @@ def soak_study(study):
     rng = random.Random(int(sys.argv[1]) if sys.argv[1:] else 0)
     os.environ |= {"DROPEXP_CHECKPOINT_SECONDS": "0.1", "DROPEXP_DATA_DIR": "data"}
     Path("soak.yaml").write_text(study)
+    start_time = time.monotonic()
+    wait_for_exit(start_study("uninterrupted"), 0)
+    # On any machine, the delays then sum to about that duration, and startup takes part of each.
+    max_delay = 2 * (time.monotonic() - start_time) / KILL_COUNT
     kills, finished = [], {}
     for _ in range(KILL_COUNT):
-        kills.append(interrupt_study(rng))
+        kills.append(interrupt_study(rng, max_delay))
         before, finished = finished, read_finished_runs()
         if not before.items() <= finished.items():
             sys.exit("A finished run was lost or trained again.")
-    for results in ("interrupted", "uninterrupted"):
-        wait_for_exit(start_study(results), 0)
+    wait_for_exit(start_study("interrupted"), 0)
     if read_metrics("interrupted") != read_metrics("uninterrupted"):
         sys.exit("The metrics differ from those of the uninterrupted study.")
     print(f"Kills: {dict(Counter(scenario for scenario, _ in kills))}")
