@@ -16,10 +16,8 @@ import dropexp
 from dropexp.workflows.starter import write_starter
 
 ROW_COUNT, FEATURE_COUNT = 200, 6
-OVERRIDES = {
-    "epochs": 4,
-    "batch_size": 40,
-}  # for speed; the seeds, trials and methods are unchanged
+# For speed. The seeds, trials and methods are unchanged.
+OVERRIDES = {"epochs": 4, "batch_size": 40}
 
 
 def draw_table(seed, effect_size):
@@ -50,7 +48,7 @@ def print_verdicts(title, effect_size, study_count, jobs):
 
 
 if __name__ == "__main__":
-    study_count = int(sys.argv[1]) if sys.argv[1:] else 60
+    study_count = int(sys.argv[1]) if sys.argv[1:] else 100
     jobs = int(sys.argv[2]) if sys.argv[2:] else None
     print_verdicts("Control", 5, study_count // 20, jobs)
     print_verdicts("Placebo", 0, study_count, jobs)
